@@ -1,0 +1,5 @@
+//! The `xprof` program.
+
+fn main() -> std::process::ExitCode {
+    xprof::cmd::main()
+}

@@ -1,0 +1,98 @@
+//! The flags that commands share.
+
+use std::num::NonZeroU16;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::{Args, ValueHint};
+use regex::Regex;
+
+use crate::render::{Format, Sort};
+use crate::run::{NamePattern, Selection, parse_time_window};
+use crate::xplane::Timespan;
+
+/// What to read.
+#[derive(Args)]
+pub(super) struct InputFlags {
+    /// Profile files (plain, gzip or zstd; - is standard input), a run directory, or a log directory
+    #[arg(value_name = "PROFILE", required = true, value_hint = ValueHint::AnyPath)]
+    pub profiles: Vec<PathBuf>,
+
+    #[command(flatten)]
+    pub selection: SelectionFlags,
+
+    #[command(flatten)]
+    pub process: ProcessFlags,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Selection")]
+pub(super) struct SelectionFlags {
+    /// Only this host, by name or regex; may be repeated
+    #[arg(long, value_name = "HOST")]
+    host: Vec<NamePattern>,
+
+    /// Only this device or plane, as in GPU:0, 0 or a regex; may be repeated
+    #[arg(long, value_name = "DEVICE")]
+    device: Vec<NamePattern>,
+
+    /// Only rows with a name in which this is found; (?i) ignores case
+    #[arg(long, value_name = "REGEX")]
+    filter: Option<Regex>,
+
+    /// Only this time from the capture's start, as in 1.5s..2s, 500ms.. or ..2s
+    #[arg(long, value_name = "START..END", value_parser = parse_time_window)]
+    time: Option<Timespan>,
+}
+
+impl SelectionFlags {
+    pub fn to_selection(&self) -> Selection {
+        Selection {
+            hosts: self.host.clone(),
+            devices: self.device.clone(),
+            filter: self.filter.clone(),
+            window: self.time,
+        }
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Process")]
+pub(super) struct ProcessFlags {
+    /// Threads to use [default: one per core]; the output is the same with any number
+    #[arg(long, value_name = "N")]
+    pub threads: Option<NonZeroU16>,
+
+    /// No notes and no progress bar on standard error
+    #[arg(short, long)]
+    pub quiet: bool,
+}
+
+/// How to write a table.
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub(super) struct ReportFlags {
+    /// The format of the report
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    pub format: Format,
+
+    /// Write to this file, atomically; - is standard output
+    #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub output: Option<PathBuf>,
+
+    /// Only the first N rows, or all [default: 20 in text, else all]
+    #[arg(long, value_name = "N", value_parser = parse_top)]
+    pub top: Option<usize>,
+
+    /// Sort by a column: numbers fall and text rises, unless :asc or :desc follows
+    #[arg(long, value_name = "COLUMN")]
+    pub sort: Option<Sort>,
+}
+
+/// 0 means all, as in pprof.
+fn parse_top(text: &str) -> Result<usize> {
+    match text.trim() {
+        "all" | "0" => Ok(usize::MAX),
+        number => number.parse().ok().context("expected a number of rows, or 'all'"),
+    }
+}

@@ -1,0 +1,62 @@
+//! The command line. Each subcommand has a file: its flags, a call or two, and a view.
+
+mod completions;
+mod devcaps;
+mod flags;
+mod inspect;
+mod op_stats;
+mod output;
+mod session;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+/// Bad usage or unusable input. clap uses the same code.
+const EXIT_UNUSABLE: u8 = 2;
+
+/// Reads and explains TensorFlow, JAX and XLA profiles (*.xplane.pb)
+#[derive(Parser)]
+#[command(name = "xprof", version, propagate_version = true, max_term_width = 120, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  xprof inspect logs/                     What the latest run holds
+  xprof op-stats logs/                    Where its time went
+  xprof op-stats logs/ --format json      The same for a script";
+
+#[derive(Subcommand)]
+enum Command {
+    Inspect(inspect::Args),
+    Devcaps(devcaps::Args),
+    OpStats(op_stats::Args),
+    Completions(completions::Args),
+}
+
+impl Command {
+    fn run(self) -> Result<()> {
+        match self {
+            Self::Inspect(args) => inspect::run(args),
+            Self::Devcaps(args) => devcaps::run(args),
+            Self::OpStats(args) => op_stats::run(args),
+            Self::Completions(args) => completions::run(&args),
+        }
+    }
+}
+
+/// Runs the `xprof` program on this process's arguments.
+pub fn main() -> ExitCode {
+    match Cli::parse().command.run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            output::tell("error", &format!("{error:#}"));
+            ExitCode::from(EXIT_UNUSABLE)
+        }
+    }
+}

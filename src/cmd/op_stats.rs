@@ -1,0 +1,77 @@
+use anyhow::Result;
+
+use super::flags::{InputFlags, ReportFlags};
+use super::session::Session;
+use crate::convert::{GroupKey, event_stats, group_ops, hosts_of, kernel_stats, op_stats, scope_tree};
+use crate::render::views::{events, kernels, ops};
+
+/// Show where the time went, by op or regrouped
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(super) struct Args {
+    /// What a row is
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    by: By,
+
+    #[command(flatten)]
+    input: InputFlags,
+
+    #[command(flatten)]
+    report: ReportFlags,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum By {
+    /// An HLO instruction, else a framework op, else a kernel or copy
+    #[default]
+    Op,
+    /// An HLO category or a type of framework op
+    Category,
+    /// An HLO module
+    Module,
+    /// A name scope, in a tree
+    Scope,
+    /// A line of source code
+    Source,
+    /// A GPU kernel with one launch shape
+    Kernel,
+    /// An event name on any plane, with percentiles
+    Event,
+    /// A device, with its busy and idle time
+    Device,
+    /// A host
+    Host,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  xprof op-stats logs/
+  xprof op-stats run.xplane.pb --by scope --top 40
+  xprof op-stats run.xplane.pb --by kernel --device GPU:0 --time 1.5s..2s
+  xprof op-stats run.xplane.pb --filter attention --sort occurrences --format csv -o ops.csv";
+
+pub(super) fn run(args: Args) -> Result<()> {
+    let session = Session::open(&args.input)?;
+    let (run, flags) = (&session.run, &args.report);
+    let by_group = |key| {
+        let stats = op_stats(run)?;
+        session.print(ops::by_group(&stats, &group_ops(&stats, key), key), flags)
+    };
+    match args.by {
+        By::Op => session.print(ops::by_op(&op_stats(run)?), flags),
+        By::Category => by_group(GroupKey::Category),
+        By::Module => by_group(GroupKey::Module),
+        By::Source => by_group(GroupKey::Source),
+        By::Scope => {
+            let stats = op_stats(run)?;
+            session.print(ops::by_scope(&stats, &scope_tree(&stats), flags.sort.is_some()), flags)
+        }
+        By::Kernel => session.print(kernels::report(&kernel_stats(run)?), flags),
+        By::Event => session.print(events::by_name(&event_stats(run)?), flags),
+        By::Device => session.print(ops::by_device(&op_stats(run)?), flags),
+        By::Host => {
+            let stats = op_stats(run)?;
+            session.print(ops::by_host(&stats, &hosts_of(&stats)), flags)
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! What every command that reads a run does around its analysis.
+
+use std::io::{IsTerminal, Write};
+use std::path::Path;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::flags::{InputFlags, ReportFlags};
+use super::output;
+use crate::render::{Options, Report};
+use crate::run::Run;
+use crate::xplane::Progress;
+
+/// An open run, and the progress bar that shows while it is read.
+pub(super) struct Session {
+    pub run: Run,
+    is_quiet: bool,
+    bar: std::cell::Cell<Option<Bar>>,
+}
+
+impl Session {
+    pub fn open(flags: &InputFlags) -> Result<Self> {
+        let threads = flags.process.threads.map_or(0, |threads| threads.get().into());
+        rayon::ThreadPoolBuilder::new().num_threads(threads).use_current_thread().build_global()?;
+        let (progress, is_quiet) = (Progress::default(), flags.process.quiet);
+        let bar = (!is_quiet && std::io::stderr().is_terminal()).then(|| Bar::start(progress.clone()));
+        let run = Run::open_with_progress(&flags.profiles, progress)?.select(flags.selection.to_selection())?;
+        Ok(Self { run, is_quiet, bar: bar.into() })
+    }
+
+    /// Writes a report where and how the flags say.
+    pub fn print(&self, report: Report, flags: &ReportFlags) -> Result<()> {
+        let options = options(flags);
+        let report = report.arrange(&options)?;
+        let notes = report.notes.clone();
+        self.write_report(flags.output.as_deref(), |out| report.write(&options, out).map(|()| notes))
+    }
+
+    /// As [`write`](Self::write), but refuses to replace an input.
+    pub fn write_report(
+        &self,
+        output: Option<&Path>,
+        write: impl FnOnce(&mut (dyn Write + Send)) -> Result<Vec<String>>,
+    ) -> Result<()> {
+        if let Some(target) = output::file_of(output).and_then(|path| path.canonicalize().ok()) {
+            let is_input = self.run.paths().any(|path| path.canonicalize().is_ok_and(|path| path == target));
+            ensure!(!is_input, "{} is an input; writing the report there would destroy it", target.display());
+        }
+        self.write(output, write)
+    }
+
+    /// Runs `write` on the output, then shows the notes that it returns.
+    pub fn write(
+        &self,
+        output: Option<&Path>,
+        write: impl FnOnce(&mut (dyn Write + Send)) -> Result<Vec<String>>,
+    ) -> Result<()> {
+        if output::file_of(output).is_none() && std::io::stdout().is_terminal() {
+            self.bar.take();
+        }
+        let notes = output::write_to(output, write);
+        self.bar.take();
+        let picked = self.run.picked.iter().map(|run| format!("read the latest run, {}", run.display()));
+        picked.chain(notes?).filter(|_| !self.is_quiet).for_each(|note| output::tell("note", &note));
+        Ok(())
+    }
+}
+
+pub(super) fn options(flags: &ReportFlags) -> Options {
+    let output = flags.output.as_deref();
+    let columns = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok()).filter(|&columns| columns > 0);
+    let terminal = terminal_size::terminal_size().filter(|_| output::is_terminal(output));
+    let width = columns.filter(|_| output::file_of(output).is_none()).or(terminal.map(|(width, _)| width.0.into()));
+    Options {
+        format: flags.format,
+        top: flags.top,
+        sort: flags.sort.clone(),
+        width,
+        color: output::wants_color(output),
+    }
+}
+
+/// A thread that draws a bar once the work has lasted long enough to need one. Dropping it clears the bar.
+struct Bar(Option<(mpsc::Sender<()>, JoinHandle<()>)>);
+
+impl Bar {
+    fn start(progress: Progress) -> Self {
+        let (stop, stopped) = mpsc::channel();
+        let thread = std::thread::spawn(move || {
+            let waited = |ms| stopped.recv_timeout(Duration::from_millis(ms)) == Err(RecvTimeoutError::Timeout);
+            if !waited(300) {
+                return;
+            }
+            let style = ProgressStyle::with_template("reading {wide_bar} {bytes} at {bytes_per_sec}");
+            let bar = ProgressBar::no_length().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+            while {
+                let (done, one_pass) = progress.bytes();
+                // Some work takes several passes, and a pipe has no known end.
+                bar.set_length(done.max(1).next_multiple_of(if one_pass > 0 { one_pass } else { 1 << 30 }));
+                bar.set_position(done);
+                waited(100)
+            } {}
+            bar.finish_and_clear();
+        });
+        Self(Some((stop, thread)))
+    }
+}
+
+impl Drop for Bar {
+    fn drop(&mut self) {
+        if let Some((stop, thread)) = self.0.take() {
+            drop(stop);
+            let _ = thread.join();
+        }
+    }
+}

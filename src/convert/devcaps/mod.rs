@@ -1,0 +1,168 @@
+//! What each device is and can do.
+//!
+//! ```
+//! use xprof::convert::devcaps::Capabilities;
+//! use xprof::xplane::{Source, Space, SpaceBuilder};
+//!
+//! let a100 = Capabilities {
+//!     cores: Some(108),
+//!     clock_ghz: Some(1.41),
+//!     compute_capability: Some((8, 0)),
+//!     ..Capabilities::default()
+//! };
+//! let mut profile = SpaceBuilder::new();
+//! a100.write(profile.gpu(0));
+//!
+//! let space = Space::open(Source::from(profile.to_bytes()))?;
+//! assert_eq!(Capabilities::read(&space.planes[0])?, a100);
+//! # anyhow::Ok(())
+//! ```
+
+mod capabilities;
+mod hardware;
+
+use std::io::Write;
+
+use anyhow::{Result, ensure};
+
+use super::evidence::{self, Evidence};
+use crate::run::{Host, Run};
+use crate::xplane::{Plane, PlaneKind, write_with_plane_stats};
+pub use capabilities::Capabilities;
+pub use hardware::DataType;
+
+/// The devices of a run.
+#[derive(Clone, Debug)]
+pub struct DeviceReport {
+    /// In the order of their hosts and planes.
+    pub devices: Vec<Device>,
+    /// What the user should know about these figures.
+    pub notes: Vec<String>,
+}
+
+/// Where a figure comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// The profile states it.
+    Recorded,
+    /// It comes from the maker's published figures for the recorded hardware.
+    LookedUp,
+}
+
+/// A figure and its origin, if it is known.
+pub type Figure<T> = Option<(T, Origin)>;
+
+/// One device: what the profile records, completed from published figures.
+#[derive(Clone, Debug)]
+pub struct Device {
+    /// The name of its host.
+    pub host: String,
+    /// The name of its plane.
+    pub device: String,
+    /// What the profile states.
+    pub recorded: Capabilities,
+    /// `Nvidia`, `AMD` or `Google`.
+    pub vendor: Figure<String>,
+    /// The product, or the architecture if the figures fit several.
+    pub model: Figure<String>,
+    /// Such as `Hopper` or `CDNA 3`.
+    pub architecture: Option<&'static str>,
+    /// The size of its memory.
+    pub memory_bytes: Figure<u64>,
+    /// The bandwidth to reckon with: the recorded one, unless that is missing or known to be wrong.
+    pub peak_memory_bytes_per_s: Figure<u64>,
+    /// Dense 16-bit operations per second.
+    pub peak_flops: Figure<f64>,
+    /// Dense operations per second, for each type that it supports.
+    pub peak_flops_by_type: Vec<(DataType, f64, Origin)>,
+}
+
+impl Device {
+    /// The operations per byte above which an op is bound by compute and not by memory.
+    pub fn ridge_point(&self) -> Option<f64> {
+        Some(self.peak_flops?.0 / self.peak_memory_bytes_per_s?.0 as f64)
+    }
+
+    /// Reads a GPU's or a TPU's plane.
+    pub fn read(host: &str, plane: &Plane) -> Result<Self> {
+        let recorded = Capabilities::read(plane)?;
+        let known = hardware::look_up(plane.kind(), &recorded);
+        fn figure<T>(recorded: Option<T>, looked_up: Option<T>) -> Figure<T> {
+            recorded.map(|value| (value, Origin::Recorded)).or(looked_up.map(|value| (value, Origin::LookedUp)))
+        }
+        let peak_flops = figure(recorded.peak_flops, known.peak_flops_16_bit());
+        let by_type = known.peak_flops.iter().map(|&(data_type, peak)| match recorded.peak_flops {
+            Some(stated) if Some(peak) == known.peak_flops_16_bit() => (data_type, stated, Origin::Recorded),
+            _ => (data_type, peak, Origin::LookedUp),
+        });
+        let trusted_bandwidth = recorded.memory_bytes_per_s.filter(|_| !known.corrects_bandwidth);
+        // ROCm records the architecture's code, such as gfx942, as the name.
+        let recorded_model = recorded.model.clone().filter(|name| !name.starts_with("gfx") || known.model.is_none());
+        Ok(Self {
+            host: host.into(),
+            device: plane.name.clone(),
+            vendor: figure(recorded.vendor.clone(), known.vendor.map(str::to_owned)),
+            model: figure(recorded_model, known.model.or(known.architecture).map(str::to_owned)),
+            architecture: known.architecture,
+            memory_bytes: figure(recorded.memory_bytes, known.memory_bytes),
+            peak_memory_bytes_per_s: figure(trusted_bandwidth, known.memory_bytes_per_s),
+            peak_flops,
+            peak_flops_by_type: by_type.collect(),
+            recorded,
+        })
+    }
+}
+
+/// Whether a plane is one that has capabilities. A SparseCore is part of its TPU.
+fn has_capabilities(plane: &Plane) -> bool {
+    matches!(plane.kind(), PlaneKind::Gpu | PlaneKind::Tpu)
+}
+
+/// Describes the GPUs and TPUs of a run. It reads no events.
+pub fn devcaps(run: &Run) -> Result<DeviceReport> {
+    let (mut devices, mut evidence) = (Vec::<Device>::new(), Evidence::default());
+    let read_host = |host: &Host| {
+        host.map_planes(
+            |plane| has_capabilities(plane) && host.wants_device(&plane.name),
+            |plane| Device::read(host.name, plane),
+        )
+    };
+    let input_notes = run.map_hosts(read_host, |host_devices| devices.extend(host_devices))?;
+    let model = |device: &'_ Device| device.model.as_ref().map_or(String::new(), |(model, _)| model.clone());
+    let is_wanted = |device: &Device| run.selection().wants_name([device.device.as_str(), &model(device)]);
+    if devices.is_empty() {
+        evidence.note(evidence::NO_DEVICE);
+    } else if !devices.iter().any(is_wanted) {
+        evidence.explain_no_rows(run, evidence::NO_DEVICE, devices.iter().map(|device| device.device.as_str()));
+    }
+    devices.retain(is_wanted);
+    for device in &devices {
+        if device.peak_flops.is_none() {
+            evidence.note("the peak of some devices is unknown: state it with 'devcaps --set peak_flops=N -o FILE'");
+        }
+        if let (Some(_), Some((_, Origin::LookedUp))) =
+            (device.recorded.memory_bytes_per_s, device.peak_memory_bytes_per_s)
+        {
+            let model = model(device);
+            evidence.note(format!("the {model} records half its memory bandwidth; the ridge point uses the whole"));
+        }
+    }
+    Ok(DeviceReport { devices, notes: evidence.into_notes(input_notes) })
+}
+
+/// Writes a copy of a one-host run in which the selected devices have the capabilities that `changes` states.
+/// Returns the names of those devices.
+pub fn write_with_capabilities(run: &Run, changes: &Capabilities, out: &mut dyn Write) -> Result<Vec<String>> {
+    let hosts: Vec<&str> = run.host_names().collect();
+    ensure!(hosts.len() == 1, "a profile file holds one host; choose one of these with --host: {}", hosts.join(", "));
+    let is_wanted = |host: &Host, plane: &Plane| has_capabilities(plane) && host.wants_device(&plane.name);
+    let mut devices = Vec::new();
+    let names = |host: &Host| host.map_planes(|plane| is_wanted(host, plane), |plane| Ok(plane.name.clone()));
+    run.map_hosts(names, |names| devices = names)?;
+    ensure!(!devices.is_empty(), "the profile has no GPU or TPU plane whose capabilities could be set");
+    run.for_each_host(|host| {
+        let stats = |plane: &Plane| if is_wanted(host, plane) { changes.to_stats(plane.kind()) } else { Vec::new() };
+        write_with_plane_stats(&host.space, stats, out)
+    })?;
+    Ok(devices)
+}

@@ -1,0 +1,102 @@
+//! Ops on NVIDIA and AMD streams. Every event on a stream belongs to an op, if only to itself.
+
+use std::borrow::Cow;
+
+use anyhow::Result;
+
+use super::{Kernel, Op, OpKind, Producer, Rule, Side, Site, framework};
+use crate::xplane::StatType::{self, *};
+use crate::xplane::{Event, EventMetadata, Line, StatNames, Value};
+
+const STATS: [StatType; 11] =
+    [HloOp, HloModule, ProgramId, TfOp, Level0, Name, KernelDetails, MemcpyDetails, Equation, Flops, BytesAccessed];
+
+/// Lines that are computed from the streams, or hold no work. Their ids do not always say so.
+const NOT_STREAMS: [&str; 11] = [
+    "Steps",
+    "XLA Modules",
+    "XLA Ops",
+    "TensorFlow Ops",
+    "TensorFlow Name Scope",
+    "Framework Ops",
+    "Framework Name Scope",
+    "Source code",
+    "Launch Stats",
+    "CUPTI overhead",
+    "_counters_",
+];
+
+pub(super) struct Gpu<'p> {
+    pub stats: &'p StatNames<'p>,
+}
+
+impl Producer for Gpu<'_> {
+    fn holds_ops(&self, line: &Line) -> bool {
+        // With several streams, each has its own derived lines, such as "XLA Ops - from #7".
+        !line.is_derived() && !NOT_STREAMS.iter().any(|name| line.name.starts_with(name))
+    }
+
+    fn rule(&self, _name: &[u8]) -> Rule {
+        Rule::ByStats
+    }
+
+    fn identifying_stats(&self) -> &'static [StatType] {
+        &STATS
+    }
+
+    fn describe(&self, metadata: EventMetadata, event: &Event) -> Result<Option<Site>> {
+        let values = self.stats.pick(event.stats(), STATS)?;
+        let [_, _, program_id, .., flops, bytes_accessed] = values;
+        let [hlo_op, module, _, tf_op, level_0, scope, details, copy_details, equation, ..] =
+            values.map(|value| Value::text(value).map(Cow::into_owned));
+        let name = metadata.name().into_owned();
+        let category = category(&name, copy_details.is_some());
+        let kernel = Kernel { name, category, details, einsum_equation: equation };
+        // TensorFlow up to 2.3 names the op in "level 0".
+        let annotation = tf_op.or(level_0).filter(|annotation| framework::name_in_stat(annotation).is_some());
+        let op = match (hlo_op, annotation.as_deref().and_then(framework::parse)) {
+            (Some(path), outer_op) => Op {
+                name: path.rsplit("::").next().unwrap_or(&path).to_owned(),
+                framework_op: scope.or(outer_op.map(|(name, _)| name.to_owned())),
+                ..Op::default()
+            },
+            (None, Some((name, op_type))) if module.is_none() => framework::op(Side::Device, name, op_type),
+            (None, _) => kernel_op(&kernel),
+        };
+        Ok(Some(Site {
+            op: Op { module, program_id: program_id.bits(), ..op },
+            flops: flops.amount(),
+            bytes_accessed: bytes_accessed.amount(),
+            // ROCm records a size of 0 for every copy.
+            bytes_copied: copy_details
+                .and_then(|details| detail(&details, "size")?.parse().ok())
+                .filter(|&size| size > 0),
+            kernel: Some(kernel),
+            cpu_ordinal: None,
+        }))
+    }
+}
+
+pub(super) fn kernel_op(kernel: &Kernel) -> Op {
+    Op { kind: OpKind::Kernel, name: kernel.name.clone(), category: Some(kernel.category.into()), ..Op::default() }
+}
+
+/// The category of an event that belongs to no op.
+fn category(name: &str, has_copy_details: bool) -> &'static str {
+    let name = name.strip_prefix("void ").unwrap_or(name).to_ascii_lowercase();
+    let starts_with = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
+    if has_copy_details || starts_with(&["memcpy", "copyhostto", "copydeviceto", "__amd_rocclr_copy"]) {
+        "memcpy"
+    } else if starts_with(&["memset", "__amd_rocclr_fill"]) {
+        "memset"
+    } else if starts_with(&["nccl", "rccl", "msccl"]) {
+        "collective"
+    } else {
+        "kernel"
+    }
+}
+
+/// The value of a key in details such as `regs:38 grid:160,1,1`.
+pub(in crate::convert) fn detail<'d>(details: &'d str, key: &str) -> Option<&'d str> {
+    details.split_whitespace().find_map(|pair| pair.strip_prefix(key)?.strip_prefix(':'))
+}

@@ -1,0 +1,179 @@
+//! One shape for the ops of every producer.
+//!
+//! A [`Producer`] says which events of a plane are ops and describes them. It is asked once per [`Site`], a distinct
+//! name and identifying stats; for all further events the [`reader`] only finds the site's number.
+
+mod busy;
+mod framework;
+mod gpu;
+mod host;
+mod reader;
+mod resolve;
+mod tally;
+mod tpu;
+
+use anyhow::Result;
+
+use crate::xplane::{Event, EventMetadata, EventNames, Line, Plane, PlaneKind, StatNames, StatType};
+pub(super) use gpu::detail;
+pub(super) use resolve::resolve_instructions;
+pub(super) use tally::{PlaneOps, Tally, tally_ops};
+
+/// Where an op ran.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Side {
+    /// On an accelerator, or in a program that XLA compiled for the CPU.
+    #[default]
+    Device,
+    /// On a thread of the host.
+    Host,
+}
+
+impl Side {
+    /// `device` or `host`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Device => "device",
+            Self::Host => "host",
+        }
+    }
+}
+
+/// The level at which the profile names an op.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum OpKind {
+    /// An instruction of a compiled module.
+    #[default]
+    Hlo,
+    /// A TensorFlow or JAX op, or a stage of an input pipeline.
+    Framework,
+    /// A kernel or a copy that belongs to no known op.
+    Kernel,
+}
+
+/// What ran.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Op {
+    /// Where it ran.
+    pub side: Side,
+    /// The instruction, the framework op or the kernel.
+    pub name: String,
+    /// Which of these the name is.
+    pub kind: OpKind,
+    /// The name of the HLO module.
+    pub module: Option<String>,
+    /// The id of the HLO module.
+    pub program_id: Option<u64>,
+    /// The HLO category, or the type of a framework op.
+    pub category: Option<String>,
+    /// The framework's name for it, with its name scopes.
+    pub framework_op: Option<String>,
+    /// The line that it came from, as `file:line`.
+    pub source: Option<String>,
+}
+
+impl Op {
+    /// The names that a filter is tried on.
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+        let others = [&self.category, &self.module, &self.framework_op, &self.source];
+        std::iter::once(self.name.as_str()).chain(others.into_iter().flatten().map(String::as_str))
+    }
+
+    /// Whether its recorded cost includes that of ops that are listed too.
+    pub(super) fn is_container(&self) -> bool {
+        let containers = ["while", "call", "conditional", "megacore fusion"];
+        self.kind == OpKind::Hlo && self.category.as_deref().is_some_and(|category| containers.contains(&category))
+    }
+}
+
+/// A kernel or a copy on a GPU stream.
+#[derive(Clone, Debug)]
+pub(super) struct Kernel {
+    pub name: String,
+    /// The launch parameters as recorded. Copies have none.
+    pub details: Option<String>,
+    /// `kernel`, `collective`, `memcpy` or `memset`.
+    pub category: &'static str,
+    pub einsum_equation: Option<String>,
+}
+
+impl Kernel {
+    /// ROCm does some copies with kernels, and those count.
+    pub fn is_launched(&self) -> bool {
+        self.details.is_some() || !matches!(self.category, "memcpy" | "memset")
+    }
+}
+
+/// What all events with one name and the same identifying stats have in common.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Site {
+    pub op: Op,
+    pub kernel: Option<Kernel>,
+    /// The XLA:CPU device, for an op on the host's plane.
+    pub cpu_ordinal: Option<u64>,
+    /// As recorded, for one execution of the op.
+    pub flops: Option<u64>,
+    pub bytes_accessed: Option<u64>,
+    /// The size of one copy.
+    pub bytes_copied: Option<u64>,
+}
+
+/// What an event's name alone tells.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Rule {
+    NotAnOp,
+    /// All events of the name are the same op.
+    ByName,
+    ByStats,
+}
+
+/// How one kind of plane records ops.
+trait Producer: Sync {
+    fn holds_ops(&self, line: &Line) -> bool;
+
+    fn rule(&self, name: &[u8]) -> Rule;
+
+    /// Every event stat that [`describe`](Self::describe) reads.
+    fn identifying_stats(&self) -> &'static [StatType];
+
+    /// A stat whose presence means that the event is not an op.
+    fn excluding_stat(&self) -> Option<StatType> {
+        None
+    }
+
+    fn describe(&self, metadata: EventMetadata, event: &Event) -> Result<Option<Site>>;
+}
+
+fn producer<'p>(plane: &Plane, events: &EventNames, stats: &'p StatNames<'p>) -> Box<dyn Producer + 'p> {
+    match plane.kind() {
+        PlaneKind::Gpu => Box::new(gpu::Gpu { stats }),
+        PlaneKind::Tpu | PlaneKind::SparseCore => Box::new(tpu::Tpu::new(events, stats)),
+        _ => Box::new(host::HostThreads::new(stats)),
+    }
+}
+
+fn cpu_device_name(ordinal: u64) -> String {
+    format!("/device:CPU:{ordinal}")
+}
+
+/// Which ops a plane holds, going by its names alone.
+#[derive(Clone, Copy, Default)]
+pub(super) struct OpsPresent {
+    pub on_device: bool,
+    pub on_host: bool,
+    pub has_sources: bool,
+}
+
+pub(super) fn ops_present(plane: &Plane, events: &EventNames, stats: &StatNames) -> OpsPresent {
+    let producer = producer(plane, events, stats);
+    let has_op_lines = plane.lines.iter().any(|line| line.size_bytes() > 0 && producer.holds_ops(line));
+    let is_host = plane.kind() == PlaneKind::Host;
+    let has_host_op = || events.iter().any(|metadata| framework::parse(&metadata.name()).is_some());
+    // Launches on a GPU name their instructions too.
+    let runs_instructions = stats.defines(StatType::HloOp) && !stats.defines(StatType::CorrelationId);
+    OpsPresent {
+        on_device: has_op_lines && (plane.kind().is_device() || (is_host && runs_instructions)),
+        on_host: is_host && (stats.defines(StatType::InputStageCategory) || has_host_op()),
+        has_sources: plane.kind().is_device() && stats.defines(StatType::Source),
+    }
+}

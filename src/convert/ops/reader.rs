@@ -1,0 +1,160 @@
+//! Turning the events of a plane into numbered sites, on many threads.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use anyhow::Result;
+use foldhash::HashMap;
+
+use super::{Producer, Rule, Site, cpu_device_name, producer};
+use crate::run::Host;
+use crate::xplane::{Event, EventNames, Line, Plane, PlaneKind, StatNames, StatType, Timespan};
+
+/// The site number of events that are not ops, or are not selected.
+const NO_SITE: u32 = u32::MAX;
+const NOT_YET_SEEN: u32 = u32::MAX - 1;
+
+/// One event of an op.
+#[derive(Clone, Copy)]
+pub(in crate::convert) struct OpEvent {
+    pub site: u32,
+    /// On a GPU, the same for all kernels of one execution; 0 if the profile does not say.
+    pub scope: u32,
+    /// A TPU's own measurement, which is exact but drifts from the capture's clock.
+    pub device_span: Option<Timespan>,
+}
+
+/// Reads the ops of one plane. It is shared by the threads of a scan, which each have a [`SiteCache`].
+pub(in crate::convert) struct OpReader<'p> {
+    host: &'p Host<'p>,
+    plane: &'p Plane,
+    events: &'p EventNames<'p>,
+    stats: &'p StatNames<'p>,
+    producer: Box<dyn Producer + 'p>,
+    rules: Vec<Rule>,
+    /// A bit for each [`StatType`].
+    identifying_stats: u128,
+    excluding_stat: Option<StatType>,
+    registry: Mutex<Registry>,
+}
+
+#[derive(Default)]
+struct Registry {
+    numbers: HashMap<Box<[u8]>, u32>,
+    sites: Vec<Site>,
+}
+
+/// The site numbers that one thread has met.
+pub(in crate::convert) struct SiteCache {
+    /// For events without identifying stats, by the index of their name.
+    by_name: Vec<u32>,
+    by_key: HashMap<Box<[u8]>, u32>,
+    key: Vec<u8>,
+}
+
+impl<'p> OpReader<'p> {
+    pub fn new(host: &'p Host, plane: &'p Plane, events: &'p EventNames, stats: &'p StatNames) -> Self {
+        let producer = producer(plane, events, stats);
+        let rules = events.iter().map(|metadata| producer.rule(metadata.name_bytes)).collect();
+        let identifying_stats = producer.identifying_stats().iter().fold(0, |bits, &kind| bits | 1 << kind as u8);
+        let (excluding_stat, registry) = (producer.excluding_stat(), Mutex::default());
+        Self { host, plane, events, stats, producer, rules, identifying_stats, excluding_stat, registry }
+    }
+
+    pub fn holds_ops(&self, line: &Line) -> bool {
+        self.producer.holds_ops(line)
+    }
+
+    /// Whether any event can be an op, going by the names alone.
+    pub fn may_find_ops(&self) -> bool {
+        self.rules.iter().any(|&rule| rule != Rule::NotAnOp)
+    }
+
+    pub fn new_cache(&self) -> SiteCache {
+        SiteCache { by_name: vec![NOT_YET_SEEN; self.rules.len()], by_key: HashMap::default(), key: Vec::new() }
+    }
+
+    /// The op that an event stands for, if any.
+    #[inline(always)]
+    pub fn read(&self, cache: &mut SiteCache, event: &Event) -> Result<Option<OpEvent>> {
+        let name = self.events.index(event);
+        let (mut scope, mut device_offset_ps, mut device_duration_ps) = (0, None, None);
+        cache.key.clear();
+        match self.rules[name] {
+            Rule::NotAnOp => return Ok(None),
+            Rule::ByName => {}
+            Rule::ByStats => {
+                for stat in event.stats() {
+                    let stat = stat?;
+                    match self.stats.kind(stat.key) {
+                        None => {}
+                        Some(kind) if self.identifying_stats >> kind as u8 & 1 == 1 => {
+                            cache.key.extend_from_slice(stat.encoded());
+                            cache.key.push(stat.encoded().len() as u8);
+                        }
+                        kind if kind == self.excluding_stat => return Ok(None),
+                        Some(StatType::DeviceOffsetPs) => device_offset_ps = stat.value()?.bits(),
+                        Some(StatType::DeviceDurationPs) => device_duration_ps = stat.value()?.amount(),
+                        Some(StatType::ScopeRangeId) => scope = stat.value()?.bits().unwrap_or(0) as u32,
+                        Some(_) => {}
+                    }
+                }
+            }
+        }
+        let site = if cache.key.is_empty() {
+            if cache.by_name[name] == NOT_YET_SEEN {
+                cache.by_name[name] = self.register(&name.to_le_bytes(), name, event)?;
+            }
+            cache.by_name[name]
+        } else {
+            cache.key.extend_from_slice(&name.to_le_bytes());
+            match cache.by_key.get(cache.key.as_slice()) {
+                Some(&site) => site,
+                None => {
+                    let site = self.register(&cache.key, name, event)?;
+                    *cache.by_key.entry(cache.key.as_slice().into()).or_insert(site)
+                }
+            }
+        };
+        let device_span = device_offset_ps.zip(device_duration_ps);
+        let device_span =
+            device_span.map(|(offset_ps, duration_ps)| Timespan::new(offset_ps.cast_signed(), duration_ps));
+        Ok((site != NO_SITE).then_some(OpEvent { site, scope, device_span }))
+    }
+
+    #[cold]
+    fn register(&self, key: &[u8], name: usize, event: &Event) -> Result<u32> {
+        if let Some(&number) = self.registry().numbers.get(key) {
+            return Ok(number);
+        }
+        let site = self.producer.describe(self.events.at(name), event)?.filter(|site| self.is_selected(site));
+        let Registry { numbers, sites } = &mut *self.registry();
+        Ok(*numbers.entry(key.into()).or_insert_with(|| {
+            site.map_or(NO_SITE, |site| {
+                sites.push(site);
+                sites.len() as u32 - 1
+            })
+        }))
+    }
+
+    /// The host's plane holds several devices: its threads, and those of XLA:CPU.
+    fn is_selected(&self, site: &Site) -> bool {
+        self.plane.kind() != PlaneKind::Host
+            || match site.cpu_ordinal {
+                Some(ordinal) => self.host.wants_device(&cpu_device_name(ordinal)),
+                None => self.host.wants_device(&self.plane.name),
+            }
+    }
+
+    fn registry(&self) -> MutexGuard<'_, Registry> {
+        self.registry.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Calls `visit` on the sites numbered `first` and up. Numbers depend on the timing of threads.
+    pub fn sites_from(&self, first: usize, visit: impl FnMut(&Site)) {
+        self.registry().sites[first..].iter().for_each(visit);
+    }
+
+    pub fn into_sites(self) -> Vec<Site> {
+        self.registry.into_inner().unwrap_or_else(PoisonError::into_inner).sites
+    }
+}

@@ -1,0 +1,61 @@
+//! Ops on a TPU's TensorCores and SparseCores. They nest, and their metadata describes them.
+
+use std::borrow::Cow;
+
+use anyhow::Result;
+use foldhash::HashMap;
+
+use super::{Op, Producer, Rule, Site, framework};
+use crate::xplane::StatType::{self, *};
+use crate::xplane::{Event, EventMetadata, EventNames, Line, StatNames, Value, split_module_name};
+
+/// A custom call whose cost depends on its input records it on each event.
+const COST_STATS: [StatType; 2] = [Flops, BytesAccessed];
+
+pub(super) struct Tpu<'p> {
+    stats: &'p StatNames<'p>,
+    /// From the events of the "XLA Modules" line, which are there even if the HLO is not.
+    module_names: HashMap<u64, String>,
+}
+
+impl<'p> Tpu<'p> {
+    pub fn new(events: &EventNames, stats: &'p StatNames<'p>) -> Self {
+        let modules = events.iter().filter(|metadata| !metadata.name_bytes.starts_with(b"%"));
+        let entry = |metadata: EventMetadata| split_module_name(&metadata.name()).map(|(name, id)| (id, name.into()));
+        Self { stats, module_names: modules.filter_map(entry).collect() }
+    }
+}
+
+impl Producer for Tpu<'_> {
+    fn holds_ops(&self, line: &Line) -> bool {
+        matches!(line.name.as_str(), "XLA Ops" | "Sparse Core Ops")
+    }
+
+    fn rule(&self, _name: &[u8]) -> Rule {
+        Rule::ByStats
+    }
+
+    fn identifying_stats(&self) -> &'static [StatType] {
+        &COST_STATS
+    }
+
+    fn describe(&self, metadata: EventMetadata, event: &Event) -> Result<Option<Site>> {
+        let [program_id, category, tf_op, source] =
+            self.stats.pick(metadata.stats(), [ProgramId, HloCategory, TfOp, Source])?;
+        let [flops, bytes_accessed] = self.stats.pick(metadata.stats().chain(event.stats()), COST_STATS)?;
+        let text = |value: Value| value.text().map(Cow::into_owned);
+        // The full name is the instruction's text: "%fusion.1 = f32[8] fusion(…)".
+        let full_name = metadata.name();
+        let short_name = full_name.split_once(" = ").map_or(&*full_name, |(name, _)| name).trim_start_matches('%');
+        let op = Op {
+            name: metadata.display_name()?.as_deref().unwrap_or(short_name).to_owned(),
+            module: program_id.bits().and_then(|id| self.module_names.get(&id).cloned()),
+            program_id: program_id.bits(),
+            category: text(category),
+            framework_op: text(tf_op).and_then(|full_name| framework::name_in_stat(&full_name).map(str::to_owned)),
+            source: text(source),
+            ..Op::default()
+        };
+        Ok(Some(Site { op, flops: flops.amount(), bytes_accessed: bytes_accessed.amount(), ..Site::default() }))
+    }
+}

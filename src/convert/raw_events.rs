@@ -1,0 +1,114 @@
+//! Every selected event with all its stats, as a stream.
+
+use std::borrow::Cow;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use anyhow::Result;
+
+use super::evidence::{self, Evidence};
+use crate::run::{Host, Run};
+use crate::xplane::{Line, Order, Plane, Timespan, Value};
+
+/// An event with its names looked up.
+#[derive(Clone, Debug)]
+pub struct RawEvent<'a> {
+    /// The name of its host.
+    pub host: &'a str,
+    /// The name of its plane.
+    pub plane: &'a str,
+    /// Its line.
+    pub line: &'a Line,
+    /// As recorded.
+    pub name: &'a str,
+    /// When it happened, unless it is pre-aggregated.
+    pub timespan: Option<Timespan>,
+    /// As recorded.
+    pub duration_ps: i64,
+    /// 1, unless it is pre-aggregated.
+    pub occurrences: u64,
+    /// Its own stats, then those of its metadata. A key can occur twice.
+    pub stats: Vec<(&'a str, Value<'a>)>,
+}
+
+/// Decodes all that [`map_events`] would, so that damage shows before anything is written. Returns the number of
+/// selected events, and notes for the user.
+pub fn check_events(run: &Run) -> Result<(u64, Vec<String>)> {
+    let (mut total, mut evidence, mut names) = (0, Evidence::default(), Vec::new());
+    let read_host = |host: &Host| {
+        let (count, mut names) = (AtomicU64::new(0), Vec::new());
+        for plane in host.space.planes.iter().filter(|plane| host.wants_device(&plane.name)) {
+            let count_events = |events: &[RawEvent]| Ok(count.fetch_add(events.len() as u64, Relaxed));
+            map_plane(host, plane, count_events, |_| Ok(()))?;
+            if run.selection().filter.is_some() && count.load(Relaxed) == 0 && evidence::has_events(plane) {
+                let all = plane.event_names()?;
+                let is_example = |name: &Cow<str>| !name.is_empty() && !host.wants_name([&**name]);
+                names
+                    .extend(all.iter().map(|metadata| metadata.name()).filter(is_example).take(5).map(Cow::into_owned));
+            }
+        }
+        Ok((count.into_inner(), names, Evidence::of(host)))
+    };
+    let input_notes = run.map_hosts(read_host, |(count, host_names, host_evidence)| {
+        total += count;
+        names.extend(host_names);
+        evidence.merge(host_evidence);
+    })?;
+    if total == 0 {
+        evidence.explain_no_rows(run, evidence::NO_EVENTS, names.iter().map(String::as_str));
+    }
+    Ok((total, evidence.into_notes(input_notes)))
+}
+
+/// Calls `map` on batches of the selected events in parallel, and `consume` on its results in stored order.
+pub fn map_events<T: Send>(
+    run: &Run,
+    map: impl Fn(&[RawEvent]) -> Result<T> + Sync,
+    mut consume: impl FnMut(T) -> Result<()> + Send,
+) -> Result<()> {
+    run.for_each_host(|host| {
+        let mut planes = host.space.planes.iter().filter(|plane| host.wants_device(&plane.name));
+        planes.try_for_each(|plane| map_plane(host, plane, &map, &mut consume))
+    })
+}
+
+fn map_plane<T: Send>(
+    host: &Host,
+    plane: &Plane,
+    map: impl Fn(&[RawEvent]) -> Result<T> + Sync,
+    consume: impl FnMut(T) -> Result<()> + Send,
+) -> Result<()> {
+    if !evidence::has_events(plane) {
+        return Ok(());
+    }
+    let (names, stat_names, window) = (plane.event_names()?, plane.stat_names()?, host.window(plane));
+    let wanted_names: Vec<Option<Cow<str>>> =
+        names.iter().map(|metadata| Some(metadata.name()).filter(|name| host.wants_name([&**name]))).collect();
+    let keys: foldhash::HashMap<i64, Cow<str>> =
+        stat_names.iter().map(|(id, name)| (id, String::from_utf8_lossy(name))).collect();
+    let read = |_: &mut (), piece: &crate::xplane::Piece| {
+        let mut events = Vec::new();
+        piece.for_each(|event| {
+            let is_in_window = window.is_none_or(|window| event.timespan().is_some_and(|span| span.overlaps(window)));
+            let Some(name) = wanted_names[names.index(event)].as_deref().filter(|_| is_in_window) else {
+                return Ok(());
+            };
+            let stats = event.stats().chain(names.of(event).stats()).map(|stat| {
+                let stat = stat?;
+                Ok((keys.get(&stat.key).map_or("", |key| &**key), stat_names.value(&stat)?))
+            });
+            events.push(RawEvent {
+                host: host.name,
+                plane: &plane.name,
+                line: piece.line,
+                name,
+                timespan: event.timespan(),
+                duration_ps: event.duration_ps,
+                occurrences: event.occurrences(),
+                stats: stats.collect::<Result<_>>()?,
+            });
+            Ok(())
+        })?;
+        map(&events)
+    };
+    plane.scan(|_| true, Order::Stored, || (), read, consume).map(drop)
+}

@@ -1,0 +1,12 @@
+//! Reads and explains TensorFlow, JAX and XLA profiles (`*.xplane.pb`).
+//!
+//! Open a [`run::Run`] and pass it to an analysis in [`convert`]. [`xplane`] reads and writes the format itself.
+//! Work runs on the current [rayon](https://docs.rs/rayon) pool, and results do not depend on its size.
+
+#[doc(hidden)]
+pub mod cmd;
+pub mod convert;
+pub mod hlo;
+mod render;
+pub mod run;
+pub mod xplane;

@@ -1,0 +1,115 @@
+//! Any report as text, JSON, CSV or Markdown. A view in [`views`] declares a report's columns once for all of them.
+
+mod cell;
+mod data;
+mod grid;
+mod markdown;
+mod names;
+mod stream;
+mod table;
+mod text;
+mod units;
+pub(crate) mod views;
+
+use std::io::Write;
+
+use anyhow::Result;
+
+use cell::Cell;
+use grid::Grid;
+pub(crate) use names::printable;
+pub(crate) use stream::write_stream;
+pub(crate) use table::Sort;
+use table::Table;
+
+/// The rows that text shows unless it is asked for another number.
+const DEFAULT_TEXT_ROWS: usize = 20;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Format {
+    #[default]
+    Text,
+    Json,
+    Csv,
+    #[value(alias = "md")]
+    Markdown,
+}
+
+/// How to write a report.
+#[derive(Clone, Default)]
+pub(crate) struct Options {
+    pub format: Format,
+    pub top: Option<usize>,
+    pub sort: Option<Sort>,
+    /// The width of the terminal, if the text goes to one.
+    pub width: Option<usize>,
+    pub color: bool,
+}
+
+impl Options {
+    fn row_limit(&self) -> usize {
+        self.top.unwrap_or(if self.format == Format::Text { DEFAULT_TEXT_ROWS } else { usize::MAX })
+    }
+}
+
+/// A part of a page for people to read.
+pub(crate) enum Block {
+    Heading(String),
+    Paragraph(String),
+    /// Labels and their values.
+    Facts(Vec<(String, String)>),
+    Grid(Grid),
+}
+
+/// A table with what goes around it.
+pub(crate) struct Report<'r> {
+    table: Table<'r>,
+    /// Top-level fields of the JSON.
+    totals: Vec<(&'static str, Cell<'r>)>,
+    /// What text and Markdown show before and after the table.
+    before: Vec<Block>,
+    after: Vec<Block>,
+    pub notes: Vec<String>,
+}
+
+impl<'r> Report<'r> {
+    fn new(table: Table<'r>, notes: &[String]) -> Self {
+        Self { table, totals: Vec::new(), before: Vec::new(), after: Vec::new(), notes: notes.to_vec() }
+    }
+
+    fn total(mut self, key: &'static str, value: impl Into<Cell<'r>>) -> Self {
+        self.totals.push((key, value.into()));
+        self
+    }
+
+    /// Sorts and cuts the rows. This comes before [`write`](Self::write), so that a bad column leaves no output.
+    pub fn arrange(mut self, options: &Options) -> Result<Self> {
+        if let Some(sort) = &options.sort {
+            self.table.sort(sort)?;
+        }
+        self.table.keep(options.row_limit(), options.top.is_none());
+        if matches!(options.format, Format::Json | Format::Csv) {
+            self.notes.extend(self.table.left_out_note());
+        }
+        Ok(self)
+    }
+
+    pub fn write(self, options: &Options, out: &mut (dyn Write + Send)) -> Result<()> {
+        match options.format {
+            Format::Json | Format::Csv => {
+                let mut writer = data::Writer::begin(options.format, &self, out)?;
+                data::encode_in_chunks(options.format, &self.table, |rows| writer.rows(&rows))?;
+                writer.end(&self.notes)
+            }
+            Format::Text => text::write(&self.into_blocks(), options, out),
+            Format::Markdown => markdown::write(&self.into_blocks(), out),
+        }
+    }
+
+    fn into_blocks(self) -> Vec<Block> {
+        let mut blocks = self.before;
+        blocks.extend(self.table.blocks());
+        blocks.extend(self.after);
+        blocks
+    }
+}

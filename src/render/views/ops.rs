@@ -1,0 +1,195 @@
+//! `op-stats`, by op and regrouped.
+
+use super::{short_device, side_table};
+use crate::convert::{DeviceTime, Group, GroupKey, HostTime, OpStats, OpTime, Scope, Side, Time};
+use crate::render::cell::Cell;
+use crate::render::table::{Column, Section, Table, column};
+use crate::render::units::{self, Unit, counted};
+use crate::render::{Block, Report};
+
+/// The columns of every table of sums. `side_and_time` finds them in a row.
+fn time_columns<'r, R: 'r>(
+    stats: &'r OpStats,
+    side_and_time: fn(&R) -> (Side, &Time),
+) -> impl Iterator<Item = Column<'r, R>> {
+    let time = move |row: &'r R| side_and_time(row).1;
+    // Text leaves the total out where nothing nests.
+    let has_nesting =
+        move |side| stats.ops.iter().any(|row| row.op.side == side && row.time.total_ps != row.time.self_ps);
+    let has_nesting = [Side::Device, Side::Host].map(has_nesting);
+    [
+        column("occurrences", move |row| time(row).occurrences).shown("Count", Unit::Count).placed(-1).droppable(1),
+        column("total_ps", move |row| time(row).total_ps),
+        column("", move |row| has_nesting[side_and_time(row).0 as usize].then_some(time(row).total_ps))
+            .shown("Total", Unit::Time)
+            .placed(-2)
+            .droppable(3),
+        column("self_ps", move |row| time(row).self_ps).shown("Self", Unit::Time).placed(-4),
+        column("share", move |row| stats.share(side_and_time(row).0, time(row).self_ps))
+            .shown("Share", Unit::Share)
+            .placed(-3),
+        column("flops", move |row| time(row).flops),
+        column("bytes_accessed", move |row| time(row).bytes_accessed),
+    ]
+    .into_iter()
+}
+
+fn by_side<'r, R: Sync>(
+    stats: &OpStats,
+    rows: &'r [R],
+    side: fn(&R) -> Side,
+    noun: &'static str,
+    columns: impl IntoIterator<Item = Column<'r, R>>,
+) -> Table<'r> {
+    let section = |side, place, whole_ps: u128| {
+        let ops = stats.ops.iter().filter(|row| row.op.side == side);
+        let (count, self_ps) = (counted(ops.clone().count(), "op"), ops.map(|row| row.time.self_ps).sum::<u128>());
+        let of_whole =
+            if self_ps == whole_ps { String::new() } else { format!(" of {}", units::time(whole_ps as f64)) };
+        Section { title: format!("{place}: {}{of_whole} in {count}", units::time(self_ps as f64)), noun }
+    };
+    let sections =
+        vec![section(Side::Device, "Device", stats.device_self_ps), section(Side::Host, "Host", stats.host_self_ps)];
+    let columns = [column("side", move |row| side(row).name())].into_iter().chain(columns);
+    Table::new(rows, columns).in_sections(sections, move |row| side(&rows[row]) as usize)
+}
+
+/// Adds the totals that every view of the op table has.
+fn report<'r>(stats: &'r OpStats, table: Table<'r>) -> Report<'r> {
+    let sum = |time: fn(&DeviceTime) -> Option<u64>| {
+        stats.devices.iter().filter_map(time).map(u128::from).reduce(|a, b| a + b)
+    };
+    Report::new(table, &stats.notes)
+        .total("device_self_ps", stats.device_self_ps)
+        .total("host_self_ps", stats.host_self_ps)
+        .total("busy_ps", sum(|device| device.span_ps.or((device.busy_ps > 0).then_some(0)).map(|_| device.busy_ps)))
+        .total("idle_ps", sum(DeviceTime::idle_ps))
+        .total("devices", device_table(stats).to_cell())
+}
+
+pub(crate) fn by_op(stats: &OpStats) -> Report<'_> {
+    let names = [
+        column("name", |row: &OpTime| &row.op.name).shown("Op", Unit::Name).placed(2),
+        column("category", |row: &OpTime| &row.op.category).shown("Category", Unit::Name).placed(1).droppable(2),
+        column("module", |row: &OpTime| &row.op.module).shown("Module", Unit::Name).if_varied().placed(3).droppable(6),
+        column("program_id", |row: &OpTime| Cell::id(row.op.program_id)),
+    ];
+    let mean_ps =
+        |row: &OpTime| (row.time.occurrences > 0).then(|| row.time.total_ps as f64 / row.time.occurrences as f64);
+    let origin = [
+        column("", mean_ps).shown("Mean", Unit::Time).droppable(5),
+        column("framework_op", |row: &OpTime| &row.op.framework_op),
+        column("", |row: &OpTime| row.op.framework_op.as_ref().filter(|name| **name != row.op.name))
+            .shown("Framework op", Unit::Path)
+            .placed(5)
+            .droppable(7),
+        column("source", |row: &OpTime| &row.op.source),
+        column("", |row: &OpTime| row.op.source.as_deref().and_then(|path| path.rsplit(['/', '\\']).next()))
+            .shown("Source", Unit::Path)
+            .placed(4)
+            .droppable(4),
+    ];
+    let columns = names.into_iter().chain(time_columns(stats, |row: &OpTime| (row.op.side, &row.time))).chain(origin);
+    let mut report = report(stats, by_side(stats, &stats.ops, |row| row.op.side, "ops", columns));
+    let mut devices = device_table(stats);
+    devices.rows.retain(|&row| stats.devices[row].time.occurrences > 0 || stats.devices[row].busy_ps > 0);
+    let unused = stats.devices.len() - devices.rows.len();
+    devices.headings.iter_mut().filter(|heading| heading.drop_order > 2).for_each(|heading| heading.title = "");
+    report.before = side_table(devices, "devices", "--by device");
+    if let Some(Block::Grid(grid)) = report.before.last_mut().filter(|_| unused > 0) {
+        let more = grid.footer.take().map_or(String::new(), |more| more + "; ");
+        grid.footer = Some(format!("{more}{} ran nothing", counted(unused, "other device")));
+    }
+    report
+}
+
+pub(crate) fn by_group<'r>(stats: &'r OpStats, groups: &'r [Group], key: GroupKey) -> Report<'r> {
+    let (field, title, noun, unit) = match key {
+        GroupKey::Category => ("category", "Category", "categories", Unit::Name),
+        GroupKey::Module => ("module", "Module", "modules", Unit::Name),
+        GroupKey::Source => ("source", "Source", "lines", Unit::Path),
+    };
+    let mut columns = vec![
+        column("name", |row: &Group| &row.name),
+        column(field, |row: &Group| &row.name),
+        column("", |row: &Group| row.name.as_deref().unwrap_or("(none)")).shown(title, unit).placed(1),
+    ];
+    if key == GroupKey::Module {
+        columns.push(
+            column("program_id", |row: &Group| Cell::id(row.program_id))
+                .shown("Program id", Unit::Plain)
+                .placed(2)
+                .droppable(4),
+        );
+    }
+    columns.push(column("ops", |row: &Group| row.ops).shown("Ops", Unit::Count).droppable(2));
+    columns.extend(time_columns(stats, |row: &Group| (row.side, &row.time)));
+    report(stats, by_side(stats, groups, |row| row.side, noun, columns))
+}
+
+/// A tree that is to be sorted shows whole paths, because it loses its shape.
+pub(crate) fn by_scope<'r>(stats: &'r OpStats, scopes: &'r [Scope], will_be_sorted: bool) -> Report<'r> {
+    let label = move |row: &Scope| if will_be_sorted { row.path.clone() } else { "  ".repeat(row.depth) + &row.name };
+    let columns = [
+        column("name", |row: &Scope| &row.path),
+        column("", label).shown("Scope", Unit::Name).placed(1),
+        column("depth", |row: &Scope| row.depth),
+        column("occurrences", |row: &Scope| row.time.occurrences).shown("Count", Unit::Count).droppable(1),
+        column("total_ps", |row: &Scope| row.time.total_ps).shown("Total", Unit::Time).placed(-2),
+        column("self_ps", |row: &Scope| row.time.self_ps),
+        column("share", |row: &Scope| stats.share(row.side, row.time.total_ps)).shown("Share", Unit::Gauge).placed(-1),
+        column("flops", |row: &Scope| row.time.flops),
+        column("bytes_accessed", |row: &Scope| row.time.bytes_accessed),
+    ];
+    report(stats, by_side(stats, scopes, |row| row.side, "scopes", columns).into_tree("total_ps"))
+}
+
+fn utilization(busy_ps: Option<u128>, idle_ps: Option<u128>) -> Option<f64> {
+    let span_ps = busy_ps? + idle_ps?;
+    (span_ps > 0).then_some(busy_ps? as f64 / span_ps as f64)
+}
+
+fn device_table(stats: &OpStats) -> Table<'_> {
+    let used = |row: &DeviceTime| utilization(Some(row.busy_ps.into()), row.idle_ps().map(Into::into));
+    let columns = [
+        column("host", |row: &DeviceTime| &row.host).shown("Host", Unit::Name).if_varied(),
+        column("device", |row: &DeviceTime| &row.device),
+        column("", |row: &DeviceTime| short_device(&row.device)).shown("Device", Unit::Plain),
+        column("busy_ps", |row: &DeviceTime| row.busy_ps).shown("Busy", Unit::Time),
+        column("idle_ps", DeviceTime::idle_ps).shown("Idle", Unit::Time),
+        column("span_ps", |row: &DeviceTime| row.span_ps).shown("Span", Unit::Time).droppable(2),
+        column("utilization", used).shown("Used", Unit::Gauge),
+        column("occurrences", |row: &DeviceTime| row.time.occurrences).shown("Count", Unit::Count).droppable(4),
+        column("total_ps", |row: &DeviceTime| row.time.total_ps),
+        column("self_ps", |row: &DeviceTime| row.time.self_ps).shown("Op time", Unit::Time).droppable(3),
+        column("flops", |row: &DeviceTime| row.time.flops),
+        column("bytes_accessed", |row: &DeviceTime| row.time.bytes_accessed),
+    ];
+    Table::new(&stats.devices, columns).titled("", "devices")
+}
+
+pub(crate) fn by_device(stats: &OpStats) -> Report<'_> {
+    let mut report = report(stats, device_table(stats));
+    report.totals.retain(|(key, _)| *key != "devices");
+    if stats.devices.is_empty() && !stats.ops.is_empty() {
+        report.notes.push("no device ran ops; 'op-stats --by host' has the ops of the host's threads".into());
+    }
+    report
+}
+
+pub(crate) fn by_host<'r>(stats: &'r OpStats, hosts: &'r [HostTime]) -> Report<'r> {
+    let both = |row: &HostTime, part: fn(&Time) -> u128| part(&row.device_time) + part(&row.own_time);
+    let columns = [
+        column("host", |row: &HostTime| &row.host).shown("Host", Unit::Name),
+        column("devices", |row: &HostTime| row.devices).shown("Devices", Unit::Count).droppable(2),
+        column("busy_ps", |row: &HostTime| row.busy_ps).shown("Busy", Unit::Time),
+        column("idle_ps", |row: &HostTime| row.idle_ps).shown("Idle", Unit::Time).droppable(1),
+        column("utilization", |row: &HostTime| utilization(row.busy_ps, row.idle_ps)).shown("Used", Unit::Gauge),
+        column("occurrences", move |row| both(row, |time| time.occurrences.into())),
+        column("total_ps", move |row| both(row, |time| time.total_ps)),
+        column("self_ps", move |row| both(row, |time| time.self_ps)),
+        column("device_self_ps", |row: &HostTime| row.device_time.self_ps).shown("Device ops", Unit::Time).droppable(3),
+        column("host_self_ps", |row: &HostTime| row.own_time.self_ps).shown("Host ops", Unit::Time),
+    ];
+    report(stats, Table::new(hosts, columns).titled("", "hosts"))
+}

@@ -1,0 +1,261 @@
+//! A run: the profiles of one or more hosts, found, opened and narrowed.
+//!
+//! ```
+//! use xprof::convert::op_stats;
+//! use xprof::run::Run;
+//!
+//! let run = Run::open(&["tests/fixtures/jax-cpu.xplane.pb"])?;
+//! let slowest = &op_stats(&run)?.ops[0];
+//! println!("{} took {} ps", slowest.op.name, slowest.time.self_ps);
+//! # anyhow::Ok(())
+//! ```
+
+mod diagnose;
+mod find;
+mod input;
+mod select;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use foldhash::HashMap;
+use rayon::prelude::*;
+
+use crate::xplane::{Plane, Progress, Source, Space, Timespan};
+use input::Input;
+pub use select::{NamePattern, Selection, parse_time_window};
+
+/// Decompressed hosts stay in memory up to this total. The others are decompressed again at each use.
+const KEPT_BYTES: u64 = 256 << 20;
+
+/// Hosts that started further apart than this (a day) are not one capture, and keep their own clocks.
+const MAX_START_SPREAD_NS: u64 = 86_400_000_000_000;
+
+/// The hosts of one capture.
+pub struct Run {
+    files: Vec<HostFile>,
+    selection: select::Matcher,
+    progress: Progress,
+    notes: Vec<String>,
+    /// The run directories that were picked out of log directories.
+    pub picked: Vec<PathBuf>,
+}
+
+struct HostFile {
+    name: String,
+    recorded_name: Option<String>,
+    start_epoch_ns: Option<i64>,
+    /// From the run's start to this host's.
+    shift_ps: i64,
+    size_bytes: u64,
+    input: Input,
+}
+
+/// One host's open profile, with its events on the run's clock.
+pub struct Host<'r> {
+    /// Unique within the run.
+    pub name: &'r str,
+    /// The profile.
+    pub space: Space,
+    selection: &'r select::Matcher,
+}
+
+impl Run {
+    /// Opens files (plain, gzip or zstd; `-` is standard input), run directories and log directories.
+    pub fn open(paths: &[impl AsRef<Path>]) -> Result<Self> {
+        Self::open_with_progress(paths, Progress::default())
+    }
+
+    /// As [`open`](Self::open), and counts the bytes that are read from then on in `progress`.
+    pub fn open_with_progress(paths: &[impl AsRef<Path>], progress: Progress) -> Result<Self> {
+        let found = find::find_profiles(paths)?;
+        let (mut files, mut kept_bytes) = (Vec::new(), 0);
+        for paths in found.files.chunks(rayon::current_num_threads()) {
+            let opened: Vec<_> = paths.par_iter().map(|path| HostFile::new(Input::open(path, &progress)?)).collect();
+            for file in opened {
+                let mut file = file?;
+                kept_bytes += file.size_bytes;
+                if found.files.len() > 1 && (kept_bytes > KEPT_BYTES || !file.input.is_in_memory()) {
+                    file.input.release();
+                }
+                files.push(file);
+            }
+        }
+        Ok(Self { picked: found.picked, ..Self::new(files, progress) })
+    }
+
+    /// A run of profiles that are already open, such as the bytes of a [`SpaceBuilder`](crate::xplane::SpaceBuilder).
+    pub fn from_sources(sources: impl IntoIterator<Item = Source>) -> Result<Self> {
+        let files = sources.into_iter().map(|source| HostFile::new(Input::from(source)));
+        Ok(Self::new(files.collect::<Result<_>>()?, Progress::default()))
+    }
+
+    fn new(mut files: Vec<HostFile>, progress: Progress) -> Self {
+        name_hosts(&mut files);
+        let notes = align_clocks(&mut files).into_iter().collect();
+        progress.expect(files.iter().map(|file| file.size_bytes).sum());
+        Self { files, selection: Selection::default().into(), progress, notes, picked: Vec::new() }
+    }
+
+    /// Narrows every report of this run. It fails if a host pattern matches no host.
+    pub fn select(mut self, selection: Selection) -> Result<Self> {
+        let mut wanted = vec![selection.hosts.is_empty(); self.files.len()];
+        for pattern in &selection.hosts {
+            let aliases: Vec<_> = self.files.iter().map(HostFile::aliases).collect();
+            let matching = pattern.pick(&aliases);
+            if matching.is_empty() {
+                bail!(
+                    "no host matches '{pattern}'; the hosts are: {}",
+                    self.host_names().collect::<Vec<_>>().join(", ")
+                );
+            }
+            matching.into_iter().for_each(|index| wanted[index] = true);
+        }
+        self.files = self.files.into_iter().zip(wanted).filter_map(|(file, wanted)| wanted.then_some(file)).collect();
+        self.selection = selection.into();
+        Ok(self)
+    }
+
+    /// What the run is narrowed to.
+    pub fn selection(&self) -> &Selection {
+        &self.selection.selection
+    }
+
+    /// The names of the selected hosts, in the order in which they are read.
+    pub fn host_names(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.files.iter().map(|file| file.name.as_str())
+    }
+
+    /// The files of the selected hosts.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.files.iter().filter_map(|file| file.input.path())
+    }
+
+    /// Runs `job` on each host in parallel, and hands the results to `merge` in a fixed order. Only a few hosts are
+    /// open at a time. `job` may run twice on a host, as in [`Space::read`].
+    ///
+    /// Returns notes for the user about the input.
+    pub fn map_hosts<T: Send>(
+        &self,
+        job: impl Fn(&Host) -> Result<T> + Sync,
+        mut merge: impl FnMut(T),
+    ) -> Result<Vec<String>> {
+        let mut notes = self.notes.clone();
+        for files in self.files.chunks(rayon::current_num_threads()) {
+            let read = |file: &HostFile| {
+                file.input.read(&self.progress, |source| {
+                    Space::read(source, |space| {
+                        let host = self.host(file, space);
+                        Ok((job(&host)?, host.note()))
+                    })
+                })
+            };
+            for outcome in files.par_iter().map(read).collect::<Vec<_>>() {
+                let (result, note) = outcome?;
+                notes.extend(note);
+                merge(result);
+            }
+        }
+        self.selection.check_devices()?;
+        Ok(notes)
+    }
+
+    /// Runs `job` exactly once on each host in turn, for work that writes as it goes.
+    pub fn for_each_host(&self, mut job: impl FnMut(&Host) -> Result<()>) -> Result<()> {
+        for file in &self.files {
+            let space = file.input.read(&self.progress, |source| Space::open(source.clone()))?;
+            job(&self.host(file, space)).with_context(|| file.input.to_string())?;
+        }
+        self.selection.check_devices()
+    }
+
+    fn host<'r>(&'r self, file: &'r HostFile, mut space: Space) -> Host<'r> {
+        space.shift(file.shift_ps);
+        Host { name: &file.name, space, selection: &self.selection }
+    }
+}
+
+impl HostFile {
+    fn new(input: Input) -> Result<Self> {
+        let (recorded_name, start_epoch_ns, size_bytes) = input.read(&Progress::default(), |source| {
+            Space::read(source, |space| {
+                diagnose::check_is_profile(&space)?;
+                let name = space.hostnames.into_iter().find(|name| !name.is_empty());
+                Ok((name, space.start_epoch_ns, source.size_bytes()))
+            })
+        })?;
+        Ok(Self { name: String::new(), recorded_name, start_epoch_ns, shift_ps: 0, size_bytes, input })
+    }
+
+    fn file_stem(&self) -> Option<String> {
+        self.input.path().and_then(find::host_of_file)
+    }
+
+    fn aliases(&self) -> Vec<String> {
+        [Some(self.name.clone()), self.recorded_name.clone(), self.file_stem()].into_iter().flatten().collect()
+    }
+}
+
+/// A host goes by its recorded name, else by its file's. Hosts that would share a name take their files' names, and
+/// then a number.
+fn name_hosts(files: &mut [HostFile]) {
+    for file in files.iter_mut() {
+        file.name = file.recorded_name.clone().or_else(|| file.file_stem()).unwrap_or_else(|| "host".into());
+    }
+    let mut uses = HashMap::<String, usize>::default();
+    files.iter().for_each(|file| *uses.entry(file.name.clone()).or_default() += 1);
+    let mut taken = foldhash::HashSet::default();
+    for file in files {
+        let stem = file.file_stem().filter(|_| uses[&file.name] > 1).unwrap_or_else(|| file.name.clone());
+        let mut candidates = std::iter::once(stem.clone()).chain((2..).map(|number| format!("{stem}#{number}")));
+        file.name = candidates.find(|name| taken.insert(name.clone())).unwrap_or(stem);
+    }
+}
+
+/// Counts every host's times from the earliest start, or returns a note on why not.
+fn align_clocks(files: &mut [HostFile]) -> Option<String> {
+    let starts = || files.iter().filter_map(|file| file.start_epoch_ns);
+    let (first_ns, last_ns) = (starts().min()?, starts().max()?);
+    if last_ns.abs_diff(first_ns) > MAX_START_SPREAD_NS {
+        return Some(
+            "the hosts were captured more than a day apart, so each one's times count from its own start".into(),
+        );
+    }
+    for file in files {
+        file.shift_ps = file.start_epoch_ns.map_or(0, |start_ns| (start_ns - first_ns) * 1000);
+    }
+    None
+}
+
+impl Host<'_> {
+    /// Whether the selection takes in the device or plane with this name.
+    pub fn wants_device(&self, name: &str) -> bool {
+        self.selection.wants_device(name)
+    }
+
+    /// Whether the selection's filter accepts one of these names.
+    pub fn wants_name<'n>(&self, names: impl IntoIterator<Item = &'n str>) -> bool {
+        self.selection.selection.wants_name(names)
+    }
+
+    /// The selected time on a plane, if it is not all of it.
+    pub fn window(&self, _plane: &Plane) -> Option<Timespan> {
+        self.selection.selection.window
+    }
+
+    /// Runs `job` in parallel on the planes that `wanted` accepts, and returns the results in stored order.
+    pub fn map_planes<'h, T: Send>(
+        &'h self,
+        wanted: impl Fn(&Plane) -> bool,
+        job: impl Fn(&'h Plane) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let planes: Vec<&Plane> = self.space.planes.iter().filter(|plane| wanted(plane)).collect();
+        // Collected first, so that the error is the first plane's and not the quickest one's.
+        planes.into_par_iter().with_max_len(1).map(&job).collect::<Vec<_>>().into_iter().collect()
+    }
+
+    fn note(&self) -> Option<String> {
+        let note = || format!("{}: some events end before they start, and count as having no length", self.name);
+        self.space.planes.iter().any(Plane::saw_negative_duration).then(note)
+    }
+}

@@ -1,0 +1,161 @@
+//! The names that producers give to planes, events and stats.
+
+macro_rules! known_names {
+    ($(#[$doc:meta])* $type:ident { $($variant:ident = $name:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum $type {
+            $(#[doc = concat!("`", $name, "`")] $variant,)*
+        }
+
+        impl $type {
+            /// The name in a profile.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $name,)*
+                }
+            }
+
+            /// The known type with this name.
+            pub fn from_name(name: &[u8]) -> Option<Self> {
+                $(if name == $name.as_bytes() {
+                    return Some(Self::$variant);
+                })*
+                None
+            }
+        }
+
+        impl AsRef<[u8]> for $type {
+            fn as_ref(&self) -> &[u8] {
+                self.name().as_bytes()
+            }
+        }
+    };
+}
+
+known_names! {
+    /// Stats with a known meaning.
+    StatType {
+        BytesAccessed = "bytes_accessed",
+        ClockRateKhz = "clock_rate",
+        ComputeCapMajor = "compute_cap_major",
+        ComputeCapMinor = "compute_cap_minor",
+        ConsumerId = "_c",
+        ConsumerType = "_ct",
+        CoreCount = "core_count",
+        CorrelationId = "correlation_id",
+        DeviceDurationPs = "device_duration_ps",
+        DeviceOffsetPs = "device_offset_ps",
+        DeviceOrdinal = "device_ordinal",
+        DeviceTypeString = "device_type_string",
+        DeviceVendor = "device_vendor",
+        Equation = "equation",
+        Flops = "flops",
+        GpuDeviceName = "gpu_device_name",
+        GroupId = "group_id",
+        HloCategory = "hlo_category",
+        HloModule = "hlo_module",
+        HloOp = "hlo_op",
+        HloProto = "Hlo Proto",
+        InputStageCategory = "_ipl_stage_cat",
+        InputStageId = "_ipl_stage_id",
+        IsRoot = "_r",
+        KernelDetails = "kernel_details",
+        Level0 = "level 0",
+        MemcpyDetails = "memcpy_details",
+        MemoryBandwidth = "memory_bandwidth",
+        MemorySize = "memory_size",
+        MinDurationPs = "min_duration_ps",
+        Name = "name",
+        PeakHbmGigabytesPerS = "peak_hbm_bw_gigabytes_per_second",
+        PeakTeraflops = "peak_teraflops_per_second",
+        ProducerId = "_p",
+        ProducerType = "_pt",
+        ProfileStartTime = "profile_start_time",
+        ProfileStopTime = "profile_stop_time",
+        ProgramId = "program_id",
+        ScopeRangeId = "scope_range_id",
+        SelfDurationPs = "self_duration_ps",
+        Source = "source",
+        StepNum = "step_num",
+        TfFunctionCall = "tf_function_call",
+        TfOp = "tf_op",
+        TracingCount = "tracing_count",
+    }
+}
+
+known_names! {
+    /// Host events with a known meaning.
+    EventType {
+        EagerExecute = "EagerExecute",
+        ExecutorProcess = "ExecutorState::Process",
+        FunctionRun = "FunctionRun",
+        IteratorGetNext = "IteratorGetNextOp::DoCompute",
+        IteratorGetNextAsOptional = "IteratorGetNextAsOptionalOp::DoCompute",
+        MemoryAllocation = "MemoryAllocation",
+        MemoryDeallocation = "MemoryDeallocation",
+        SessionRun = "SessionRun",
+        TraceContext = "TraceContext",
+    }
+}
+
+known_names! {
+    /// How a call of a `tf.function` ran.
+    FunctionMode {
+        Eager = "eager",
+        Concrete = "concrete",
+        Traced = "traced-nonXla",
+        TracedXla = "traced-xla",
+        NotTraced = "notTraced-nonXla",
+        NotTracedXla = "notTraced-xla",
+    }
+}
+
+pub(super) const HOST_PLANE: &str = "/host:CPU";
+pub(super) const METADATA_PLANE: &str = "/host:metadata";
+pub(super) const ENVIRONMENT_PLANE: &str = "Task Environment";
+pub(super) const GPU_PREFIX: &str = "/device:GPU:";
+pub(super) const TPU_PREFIX: &str = "/device:TPU:";
+
+/// What a plane describes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PlaneKind {
+    /// The threads of a process.
+    Host,
+    /// The streams of an NVIDIA or AMD GPU.
+    Gpu,
+    /// One TensorCore of a TPU.
+    Tpu,
+    /// One SparseCore of a TPU.
+    SparseCore,
+    /// The HLO modules.
+    Metadata,
+    /// When and how the capture was made.
+    Environment,
+    /// An extra timeline, which takes no part in ops or steps.
+    Other,
+}
+
+impl PlaneKind {
+    /// The kind that a plane's name stands for.
+    pub fn of(name: &str) -> Self {
+        // The planes of a subprocess end in " [pid]".
+        let name = name.split_once(" [").map_or(name, |(name, _)| name);
+        let is_ordinal = |text: &str| text.parse::<u32>().is_ok();
+        match (name, name.strip_prefix(GPU_PREFIX), name.strip_prefix(TPU_PREFIX)) {
+            (HOST_PLANE, ..) => Self::Host,
+            (METADATA_PLANE, ..) => Self::Metadata,
+            (ENVIRONMENT_PLANE, ..) => Self::Environment,
+            (_, Some(_), _) => Self::Gpu,
+            (_, _, Some(rest)) if is_ordinal(rest) => Self::Tpu,
+            (_, _, Some(rest)) if rest.contains(" SparseCore ") => Self::SparseCore,
+            _ => Self::Other,
+        }
+    }
+
+    /// Whether this is an accelerator.
+    pub fn is_device(self) -> bool {
+        matches!(self, Self::Gpu | Self::Tpu | Self::SparseCore)
+    }
+}

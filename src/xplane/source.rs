@@ -1,0 +1,190 @@
+//! Where a profile's bytes come from. Files are read in windows and not mapped, so memory does not grow with the file,
+//! and a file that shrinks gives an error and not a signal.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::io::{self, Write};
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use anyhow::{Context, Result, bail};
+
+use super::wire::{Field, MAX_HEADER_BYTES, Message};
+
+/// A window stays in the L2 cache between the kernel's copy and the decoder.
+const WINDOW_BYTES: usize = 256 << 10;
+
+/// A count of the bytes read, which another thread can watch.
+#[derive(Clone, Debug, Default)]
+pub struct Progress(Arc<[AtomicU64; 2]>);
+
+impl Progress {
+    /// The bytes read so far, and the bytes that one pass over the input reads.
+    pub fn bytes(&self) -> (u64, u64) {
+        (self.0[0].load(Relaxed), self.0[1].load(Relaxed))
+    }
+
+    pub(crate) fn advance(&self, bytes: u64) {
+        self.0[0].fetch_add(bytes, Relaxed);
+    }
+
+    pub(crate) fn expect(&self, bytes: u64) {
+        self.0[1].fetch_add(bytes, Relaxed);
+    }
+}
+
+enum Storage {
+    File(File),
+    Memory(Vec<u8>),
+}
+
+/// The uncompressed bytes of one profile. Clones share them.
+#[derive(Clone)]
+pub struct Source {
+    storage: Arc<Storage>,
+    size_bytes: u64,
+    pub(super) window_bytes: usize,
+    pub(super) progress: Progress,
+}
+
+impl From<Vec<u8>> for Source {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self::new(bytes.len() as u64, Storage::Memory(bytes))
+    }
+}
+
+impl TryFrom<File> for Source {
+    type Error = io::Error;
+
+    fn try_from(file: File) -> io::Result<Self> {
+        Ok(Self::new(file.metadata()?.len(), Storage::File(file)))
+    }
+}
+
+impl Source {
+    fn new(size_bytes: u64, storage: Storage) -> Self {
+        Self { storage: Arc::new(storage), size_bytes, window_bytes: WINDOW_BYTES, progress: Progress::default() }
+    }
+
+    /// Sets how much of a line one thread reads at a time. Results do not depend on it.
+    pub fn with_window_bytes(self, window_bytes: usize) -> Self {
+        Self { window_bytes: window_bytes.clamp(1, 1 << 30), ..self }
+    }
+
+    /// Counts the bytes that scans read in `progress`.
+    pub fn with_progress(self, progress: Progress) -> Self {
+        Self { progress, ..self }
+    }
+
+    /// The size of the profile.
+    pub fn size_bytes(&self) -> u64 {
+        self.size_bytes
+    }
+
+    /// The bytes of `range`: borrowed if they are in memory, else read into `buffer`.
+    pub(crate) fn read<'a>(&'a self, range: Range<u64>, buffer: &'a mut Vec<u8>) -> Result<Message<'a>> {
+        let length = usize::try_from(range.end - range.start)?;
+        let bytes = match &*self.storage {
+            Storage::Memory(bytes) => &bytes[range.start as usize..][..length],
+            Storage::File(file) => {
+                if buffer.len() < length {
+                    buffer.try_reserve_exact(length - buffer.len()).context("a field does not fit in memory")?;
+                    buffer.resize(length, 0);
+                }
+                match read_exact_at(file, &mut buffer[..length], range.start) {
+                    Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                        bail!("the file shrank while it was being read; try again when it is complete")
+                    }
+                    outcome => outcome?,
+                }
+                &buffer[..length]
+            }
+        };
+        Ok(Message { bytes, offset: range.start })
+    }
+
+    /// The bytes of `range`, to keep.
+    pub(crate) fn load(&self, range: Range<u64>) -> Result<Cow<'_, [u8]>> {
+        if let Storage::Memory(bytes) = &*self.storage {
+            return Ok(Cow::Borrowed(&bytes[range.start as usize..range.end as usize]));
+        }
+        let mut buffer = Vec::new();
+        self.read(range, &mut buffer)?;
+        Ok(Cow::Owned(buffer))
+    }
+
+    /// Writes the bytes of `range` to `out`.
+    pub fn copy(&self, range: Range<u64>, out: &mut dyn Write) -> Result<()> {
+        let mut buffer = Vec::new();
+        for start in range.clone().step_by(WINDOW_BYTES) {
+            let window = self.read(start..range.end.min(start + WINDOW_BYTES as u64), &mut buffer)?;
+            out.write_all(window.bytes)?;
+            self.progress.advance(window.bytes.len() as u64);
+        }
+        Ok(())
+    }
+}
+
+#[cfg(unix)]
+fn read_exact_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+    std::os::unix::fs::FileExt::read_exact_at(file, buffer, offset)
+}
+
+#[cfg(windows)]
+fn read_exact_at(file: &File, mut buffer: &mut [u8], mut offset: u64) -> io::Result<()> {
+    while !buffer.is_empty() {
+        match std::os::windows::fs::FileExt::seek_read(file, buffer, offset)? {
+            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+            count => (buffer, offset) = (&mut buffer[count..], offset + count as u64),
+        }
+    }
+    Ok(())
+}
+
+/// Hops over the fields of messages of any size, and reads only around their headers.
+pub(crate) struct Hopper<'s> {
+    source: &'s Source,
+    buffer: Vec<u8>,
+    held: Range<u64>,
+}
+
+impl<'s> Hopper<'s> {
+    const FIRST_READ_BYTES: u64 = 1024;
+
+    pub fn new(source: &'s Source) -> Self {
+        Self { source, buffer: Vec::new(), held: 0..0 }
+    }
+
+    /// Takes the first field off `rest`, the unread part of a message.
+    pub fn next(&mut self, rest: &mut Range<u64>) -> Result<Option<Field>> {
+        if rest.is_empty() {
+            return Ok(None);
+        }
+        let header = self.bytes(rest.start..rest.end.min(rest.start + MAX_HEADER_BYTES as u64))?;
+        let field = Field::read(header, rest.start, rest.end)?;
+        rest.start = field.end;
+        Ok(Some(field))
+    }
+
+    /// The bytes of a small range.
+    pub fn bytes(&mut self, range: Range<u64>) -> Result<&[u8]> {
+        if let Storage::Memory(_) = *self.source.storage {
+            return Ok(self.source.read(range, &mut self.buffer)?.bytes);
+        }
+        if range.start < self.held.start || range.end > self.held.end {
+            // Many small fields in a row earn larger reads; a jump starts small again.
+            let is_sequential = range.start.abs_diff(self.held.end) < Self::FIRST_READ_BYTES;
+            let doubled = if is_sequential { 2 * (self.held.end - self.held.start) } else { 0 };
+            let ahead = range.start + doubled.clamp(Self::FIRST_READ_BYTES, 64 << 10);
+            self.held = range.start..ahead.min(self.source.size_bytes).max(range.end);
+            self.source.read(self.held.clone(), &mut self.buffer)?;
+        }
+        Ok(Message { bytes: &self.buffer, offset: self.held.start }.slice(range).bytes)
+    }
+
+    /// A string field, with invalid UTF-8 replaced.
+    pub fn text(&mut self, field: &Field) -> Result<String> {
+        Ok(String::from_utf8_lossy(self.bytes(field.body()?)?).into_owned())
+    }
+}
