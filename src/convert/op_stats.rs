@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use foldhash::HashMap;
+use rayon::prelude::*;
 
 use super::evidence::{self, Evidence};
 use super::ops::{Op, OpKind, PlaneOps, Side, Site, Tally, resolve_instructions, tally_ops};
@@ -97,14 +98,19 @@ impl Time {
 
 /// Adds up the ops of a run.
 pub fn op_stats(run: &Run) -> Result<OpStats> {
-    let (mut stats, mut evidence, mut rows) = (OpStats::default(), Evidence::default(), Rows::default());
-    let input_notes = run.map_hosts(host_ops, |host| {
+    let (mut stats, mut evidence) = (OpStats::default(), Evidence::default());
+    let input_notes = run.map_hosts(host_ops, |mut host| {
         evidence.merge(host.evidence);
         stats.devices.extend(host.devices);
         stats.hosts.push((host.name, host.own_time));
-        host.ops.into_iter().for_each(|row| rows.add(row));
+        if stats.ops.is_empty() {
+            stats.ops = host.ops;
+        } else {
+            stats.ops.append(&mut host.ops);
+            merge_rows(&mut stats.ops);
+        }
     })?;
-    stats.ops = rows.into_sorted();
+    stats.ops.par_sort_unstable_by(|a, b| (a.op.side, b.time.self_ps, &a.op).cmp(&(b.op.side, a.time.self_ps, &b.op)));
     let self_ps = |side| stats.ops.iter().filter(|row| row.op.side == side).map(|row| row.time.self_ps).sum();
     (stats.device_self_ps, stats.host_self_ps) = (self_ps(Side::Device), self_ps(Side::Host));
     if !stats.ops.iter().any(|row| run.selection().wants_name(row.op.names())) {
@@ -134,21 +140,22 @@ fn host_ops(host: &Host) -> Result<HostOps> {
     };
     let mut planes = host.map_planes(wanted, |plane| tally_ops(host, plane))?;
     resolve_instructions(&host.space, &mut planes)?;
-    let (mut rows, mut evidence) = (Rows::default(), Evidence::of(host));
+    let (mut ops, mut evidence) =
+        (Vec::with_capacity(planes.iter().map(|plane| plane.sites.len()).sum()), Evidence::of(host));
     let (mut own_time, mut devices) = (Time::default(), Vec::<DeviceTime>::new());
     for PlaneOps { sites, devices: plane_devices, skipped_aggregates } in planes {
         if skipped_aggregates {
             evidence.note(evidence::SKIPPED_AGGREGATES);
         }
         let mut device_times = HashMap::<Option<u64>, Time>::default();
-        for (cpu_ordinal, row) in merge_sites(sites) {
+        join_sites(sites, |cpu_ordinal, row| {
             if host.wants_name(row.op.names()) {
                 let is_own = row.op.side == Side::Host;
                 let sum = if is_own { &mut own_time } else { device_times.entry(cpu_ordinal).or_default() };
                 sum.add_op(&row.op, &row.time);
             }
-            rows.add(row);
-        }
+            ops.push(row);
+        });
         devices.extend(plane_devices.into_iter().map(|device| DeviceTime {
             host: host.name.into(),
             time: device_times.remove(&device.cpu_ordinal).unwrap_or_default(),
@@ -157,23 +164,21 @@ fn host_ops(host: &Host) -> Result<HostOps> {
             span_ps: device.span_ps,
         }));
     }
-    Ok(HostOps { name: host.name.into(), ops: rows.into_ops().collect(), own_time, devices, evidence })
+    merge_rows(&mut ops);
+    Ok(HostOps { name: host.name.into(), ops, own_time, devices, evidence })
 }
 
-/// Joins the sites of a plane into ops, each with its XLA:CPU device if it has one.
-fn merge_sites(sites: Vec<(Site, Tally)>) -> Vec<(Option<u64>, OpTime)> {
-    let (mut ops, mut kernels_by_op) = (Vec::new(), HashMap::<Op, Vec<(Site, Tally)>>::default());
+/// Joins the sites of a plane into ops, and calls `visit` on each with its XLA:CPU device, if it has one.
+fn join_sites(sites: Vec<(Site, Tally)>, mut visit: impl FnMut(Option<u64>, OpTime)) {
+    let mut kernels_by_op = HashMap::<Op, Vec<(Site, Tally)>>::default();
     for (mut site, tally) in sites {
         let op = std::mem::take(&mut site.op);
         match site.kernel {
-            Some(_) => kernels_by_op.entry(op).or_default().push((site, tally)),
-            None => ops.push((site.cpu_ordinal, OpTime { op, time: site_time(&site, &tally) })),
+            Some(_) if op.kind != OpKind::Kernel => kernels_by_op.entry(op).or_default().push((site, tally)),
+            _ => visit(site.cpu_ordinal, OpTime { op, time: site_time(&site, &tally) }),
         }
     }
-    let gpu_ops =
-        kernels_by_op.into_iter().map(|(op, kernels)| (None, OpTime { time: gpu_op_time(&op, &kernels), op }));
-    ops.extend(gpu_ops);
-    ops
+    kernels_by_op.into_iter().for_each(|(op, kernels)| visit(None, OpTime { time: gpu_op_time(&op, &kernels), op }));
 }
 
 fn site_time(site: &Site, tally: &Tally) -> Time {
@@ -199,53 +204,39 @@ fn gpu_op_time(op: &Op, kernels: &[(Site, Tally)]) -> Time {
         let count = launches.entry(site.kernel.as_ref().map_or("", |kernel| &kernel.name)).or_default();
         *count = count.saturating_add(tally.events);
     }
-    // An instruction launches the same kernels each time, so it ran no more often than any of them. More executions
-    // than that are one that spans several streams.
-    let most = launches.into_values().max().unwrap_or(0);
-    if op.kind == OpKind::Hlo && time.occurrences > most {
-        let rescale = |sum: u128| sum / u128::from(time.occurrences) * u128::from(most);
-        time = Time { occurrences: most, flops: time.flops.map(rescale), ..time };
+    // An execution looks like several if it spans streams, or if another thread's kernels come between its own. An op
+    // that launches the same kernels each time ran no more often than they did. An instruction always does, a node of
+    // a graph does if the counts fit, and an eager op, which is named for its type, stands for many different calls.
+    let (least, most) =
+        launches.values().fold((u64::MAX, 0), |(least, most), &count| (least.min(count), most.max(count)));
+    let is_node = op.category.as_ref() != Some(&op.name);
+    let counts_fit = launches.values().all(|count| count % least == 0);
+    // A kernel that ran once may belong to the first execution alone.
+    let bound = if counts_fit && least > 1 { least } else { most };
+    if (op.kind == OpKind::Hlo || (is_node && counts_fit)) && time.occurrences > bound {
+        let rescale = |sum: u128| sum / u128::from(time.occurrences) * u128::from(bound);
+        time = Time { occurrences: bound, flops: time.flops.map(rescale), ..time };
     }
     time
 }
 
-/// What makes two ops the same row.
-#[derive(PartialEq, Eq, Hash)]
-struct RowKey(Op);
-
-#[derive(Default)]
-struct Details {
-    category: Option<String>,
-    framework_op: Option<String>,
-    source: Option<String>,
-}
-
-/// Ops merged by identity. Their details can differ, as when only one host embeds the HLO.
-#[derive(Default)]
-struct Rows(HashMap<RowKey, (Details, Time)>);
-
-impl Rows {
-    fn add(&mut self, OpTime { mut op, time }: OpTime) {
-        let category = op.category.take_if(|_| op.kind == OpKind::Hlo);
-        let (framework_op, source) = (op.framework_op.take(), op.source.take());
-        let (details, sum) = self.0.entry(RowKey(op)).or_default();
-        // The greater of two is the same in any order, and is known if either is.
-        details.category = details.category.take().max(category);
-        details.framework_op = details.framework_op.take().max(framework_op);
-        details.source = details.source.take().max(source);
-        sum.add(&time);
+/// Makes one row of the ops that are the same. Their details can differ, as when only one host embeds the HLO.
+fn merge_rows(rows: &mut Vec<OpTime>) {
+    let mut first_rows = HashMap::with_capacity_and_hasher(rows.len(), Default::default());
+    let firsts = rows.iter().enumerate().map(|(index, OpTime { op, .. })| {
+        let op_type = op.category.as_deref().filter(|_| op.kind != OpKind::Hlo);
+        *first_rows.entry((op.side, op.kind, &*op.name, op.module.as_deref(), op.program_id, op_type)).or_insert(index)
+    });
+    let firsts: Vec<usize> = firsts.collect();
+    for (index, &first) in firsts.iter().enumerate() {
+        if let Ok([kept, other]) = rows.get_disjoint_mut([first, index]) {
+            // The greater of two is the same in any order, and is known if either is.
+            kept.op.category = kept.op.category.take().max(other.op.category.take());
+            kept.op.framework_op = kept.op.framework_op.take().max(other.op.framework_op.take());
+            kept.op.source = kept.op.source.take().max(other.op.source.take());
+            kept.time.add(&other.time);
+        }
     }
-
-    fn into_ops(self) -> impl Iterator<Item = OpTime> {
-        self.0.into_iter().map(|(RowKey(op), (Details { category, framework_op, source }, time))| OpTime {
-            op: Op { category: category.or(op.category), framework_op, source, ..op },
-            time,
-        })
-    }
-
-    fn into_sorted(self) -> Vec<OpTime> {
-        let mut ops: Vec<OpTime> = self.into_ops().collect();
-        ops.sort_unstable_by(|a, b| (a.op.side, b.time.self_ps, &a.op).cmp(&(b.op.side, a.time.self_ps, &b.op)));
-        ops
-    }
+    let mut is_first = firsts.into_iter().enumerate().map(|(index, first)| index == first);
+    rows.retain(|_| is_first.next() == Some(true));
 }

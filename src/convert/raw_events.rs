@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::evidence::{self, Evidence};
 use crate::run::{Host, Run};
-use crate::xplane::{Line, Order, Plane, Timespan, Value};
+use crate::xplane::{Line, Order, Plane, Timespan, Value, text};
 
 /// An event with its names looked up.
 #[derive(Clone, Debug)]
@@ -83,8 +83,7 @@ fn map_plane<T: Send>(
     let (names, stat_names, window) = (plane.event_names()?, plane.stat_names()?, host.window(plane));
     let wanted_names: Vec<Option<Cow<str>>> =
         names.iter().map(|metadata| Some(metadata.name()).filter(|name| host.wants_name([&**name]))).collect();
-    let keys: foldhash::HashMap<i64, Cow<str>> =
-        stat_names.iter().map(|(id, name)| (id, String::from_utf8_lossy(name))).collect();
+    let keys: foldhash::HashMap<i64, Cow<str>> = stat_names.iter().map(|(id, name)| (id, text(name))).collect();
     let read = |_: &mut (), piece: &crate::xplane::Piece| {
         let mut events = Vec::new();
         piece.for_each(|event| {

@@ -2,7 +2,7 @@
 
 use super::stat::Stats;
 use super::timespan::Timespan;
-use super::wire::{Damage, Message, short_varint, varint};
+use super::wire::{Damage, Message, varint_in_word};
 
 /// An interval on a line, or the sum of several. It borrows its stats from the bytes being read.
 #[derive(Clone, Copy)]
@@ -23,54 +23,26 @@ impl<'a> Event<'a> {
     /// Decodes the event at `start..end` of `window`, on a line that starts at `origin_ps`.
     #[inline(always)]
     pub(super) fn read(window: Message<'a>, start: usize, end: usize, origin_ps: i64) -> Result<Self, Damage> {
-        match Self::read_in_order(window, start, end, origin_ps) {
-            Some(event) => Ok(event),
-            None => Self::read_any(window.slice(window.offset + start as u64..window.offset + end as u64), origin_ps),
-        }
-    }
-
-    /// The layout that every producer writes: id, offset, duration, stats. Numbers are read from the whole window,
-    /// because [`varint`] is quickest with 8 bytes in sight; one that crosses `end` fails the last check.
-    #[inline(always)]
-    fn read_in_order(window: Message<'a>, start: usize, end: usize, origin_ps: i64) -> Option<Self> {
-        let bytes = window.bytes;
-        let has = |tag: u8, at: usize| at < end && bytes.get(at) == Some(&tag);
-        let (metadata_id, at) = if has(0x08, start) { varint(bytes, start + 1)? } else { (0, start) };
-        let (offset_ps, at) = if has(0x10, at) { varint(bytes, at + 1)? } else { (0, at) };
-        let (duration_ps, first_stat) = if has(0x18, at) { varint(bytes, at + 1)? } else { (0, at) };
-        let mut at = first_stat;
-        while has(0x22, at) {
-            let (length, body) = short_varint(bytes, at + 1)?;
-            at = body.checked_add(length.try_into().ok()?)?;
-        }
-        if at != end {
-            return None;
-        }
-        Some(Self {
-            metadata_id: metadata_id.cast_signed(),
-            offset_ps: offset_ps.cast_signed(),
-            duration_ps: duration_ps.cast_signed(),
-            num_occurrences: None,
+        // The two paths meet in plain numbers. Meeting in a struct sends both through memory, at a third of the time.
+        let (metadata_id, offset_or_count, duration_ps, is_aggregated, stats_start) =
+            match read_in_order(&window.bytes[start..], end - start) {
+                Some((id, offset_ps, duration_ps, head_bytes)) => {
+                    (id, offset_ps, duration_ps, false, start + head_bytes)
+                }
+                None => {
+                    let message = Message { bytes: &window.bytes[start..end], offset: window.offset + start as u64 };
+                    let (id, offset_or_count, duration_ps, is_aggregated) = read_any(message)?;
+                    (id, offset_or_count, duration_ps, is_aggregated, start)
+                }
+            };
+        Ok(Self {
+            metadata_id,
+            offset_ps: if is_aggregated { 0 } else { offset_or_count },
+            duration_ps,
+            num_occurrences: is_aggregated.then_some(offset_or_count),
             origin_ps,
-            stats: Message { bytes: bytes.get(first_stat..end)?, offset: window.offset + first_stat as u64 },
+            stats: Message { bytes: &window.bytes[stats_start..end], offset: window.offset + stats_start as u64 },
         })
-    }
-
-    #[cold]
-    fn read_any(stats: Message<'a>, origin_ps: i64) -> Result<Self, Damage> {
-        let mut event = Self { metadata_id: 0, offset_ps: 0, duration_ps: 0, num_occurrences: None, origin_ps, stats };
-        for field in stats {
-            let field = field?;
-            match field.number {
-                1 => event.metadata_id = field.int()?,
-                2 => (event.offset_ps, event.num_occurrences) = (field.int()?, None),
-                3 => event.duration_ps = field.int()?,
-                4 => _ = field.body()?,
-                5 => (event.offset_ps, event.num_occurrences) = (0, Some(field.int()?)),
-                _ => {}
-            }
-        }
-        Ok(event)
     }
 
     /// The length, with a negative one taken as 0.
@@ -97,4 +69,52 @@ impl<'a> Event<'a> {
     pub fn stats(&self) -> Stats<'a> {
         Stats::new(self.stats, 4)
     }
+}
+
+/// The layout that every producer writes: id, offset, duration, stats. Returns the three numbers and their size.
+/// `bytes` runs on past the event's `length`, so that numbers can be read as whole words.
+#[inline(always)]
+fn read_in_order(bytes: &[u8], length: usize) -> Option<(i64, i64, i64, usize)> {
+    let head: &[u8; 32] = bytes.first_chunk()?;
+    let number = |tag: u8, at: usize| {
+        if at >= length || head[at] != tag {
+            return Some((0, at));
+        }
+        let (value, size) = varint_in_word(u64::from_le_bytes(*head[at + 1..].first_chunk()?))?;
+        Some((value.cast_signed(), at + 1 + size))
+    };
+    let (metadata_id, at) = match *head {
+        [0x08, id @ ..0x80, ..] => (i64::from(id), 2),
+        [0x08, low, high @ ..0x80, ..] => (i64::from(low & 0x7f) | i64::from(high) << 7, 3),
+        _ => number(0x08, 0)?,
+    };
+    let (offset_ps, at) = number(0x10, at)?;
+    let (duration_ps, head_bytes) = number(0x18, at)?;
+    let mut at = head_bytes;
+    while at < length {
+        at += match *bytes[at..].first_chunk()? {
+            [0x22, size @ ..0x80, _] => 2 + usize::from(size),
+            [0x22, low, high @ ..0x80] => 3 + (usize::from(low & 0x7f) | usize::from(high) << 7),
+            _ => return None,
+        };
+    }
+    (at == length).then_some((metadata_id, offset_ps, duration_ps, head_bytes))
+}
+
+/// Returns the id, the offset or the count, the duration, and whether it is a count.
+#[cold]
+#[inline(never)]
+fn read_any(message: Message) -> Result<(i64, i64, i64, bool), Damage> {
+    let (mut metadata_id, mut offset_or_count, mut duration_ps, mut is_aggregated) = (0, 0, 0, false);
+    for field in message {
+        let field = field?;
+        match field.number {
+            1 => metadata_id = field.int()?,
+            2 | 5 => (offset_or_count, is_aggregated) = (field.int()?, field.number == 5),
+            3 => duration_ps = field.int()?,
+            4 => _ = field.body()?,
+            _ => {}
+        }
+    }
+    Ok((metadata_id, offset_or_count, duration_ps, is_aggregated))
 }

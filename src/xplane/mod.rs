@@ -53,6 +53,7 @@ pub use schema::{EventType, FunctionMode, PlaneKind, StatType};
 pub(crate) use source::Hopper;
 pub use source::{Progress, Source};
 pub use space::{Line, LineDetails, Plane, Space};
+pub(crate) use stat::text;
 pub use stat::{Stat, Stats, Value};
 pub use timespan::Timespan;
 pub use wire::Damage;

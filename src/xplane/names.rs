@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use super::event::Event;
 use super::schema::StatType;
 use super::source::Source;
-use super::stat::{Stat, Stats, Value};
+use super::stat::{Stat, Stats, Value, text};
 use super::wire::{Damage, Message};
 
 /// A place in the bytes of a [`Map`].
@@ -109,13 +109,13 @@ pub struct EventMetadata<'a> {
 impl<'a> EventMetadata<'a> {
     /// The name, with invalid UTF-8 replaced.
     pub fn name(&self) -> Cow<'a, str> {
-        String::from_utf8_lossy(self.name_bytes)
+        text(self.name_bytes)
     }
 
     /// The short name for timelines, if there is one.
     pub fn display_name(&self) -> Result<Option<Cow<'a, str>>, Damage> {
         let range = last_body(self.message, 4)?;
-        Ok((!range.is_empty()).then(|| String::from_utf8_lossy(self.message.slice(range).bytes)))
+        Ok((!range.is_empty()).then(|| text(self.message.slice(range).bytes)))
     }
 
     /// The stats that hold for every occurrence.

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::wire::{Damage, Message, short_varint, varint};
+use super::wire::{Damage, Message, varint};
 
 /// The value of a stat.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -57,10 +57,15 @@ impl<'a> Value<'a> {
     /// Text that is not empty, with invalid UTF-8 replaced.
     pub fn text(self) -> Option<Cow<'a, str>> {
         match self {
-            Self::Text(bytes) if !bytes.is_empty() => Some(String::from_utf8_lossy(bytes)),
+            Self::Text(bytes) if !bytes.is_empty() => Some(text(bytes)),
             _ => None,
         }
     }
+}
+
+/// Replaces invalid UTF-8. The strict check is several times quicker than the lossy one, and nearly always passes.
+pub(crate) fn text(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }
 
 macro_rules! value_from {
@@ -94,12 +99,12 @@ pub struct Stat<'a> {
 impl<'a> Stat<'a> {
     #[inline(always)]
     fn read(message: Message<'a>) -> Result<Self, Damage> {
-        if let Some(0x08) = message.bytes.first()
-            && let Some((key, value_at)) = short_varint(message.bytes, 1)
-        {
-            return Ok(Self { key: key.cast_signed(), message, value_at });
-        }
-        Ok(Self { key: decode(message)?.0, message, value_at: 0 })
+        let (key, value_at) = match *message.bytes {
+            [0x08, key @ ..0x80, ..] => (i64::from(key), 2),
+            [0x08, low, high @ ..0x80, ..] => (i64::from(low & 0x7f) | i64::from(high) << 7, 3),
+            _ => (decode(message.bytes, message.offset)?.0, 0),
+        };
+        Ok(Self { key, message, value_at })
     }
 
     /// Decodes the value.
@@ -116,7 +121,7 @@ impl<'a> Stat<'a> {
                 _ => Value::Ref(value),
             });
         }
-        Ok(decode(self.message)?.1)
+        Ok(decode(bytes, self.message.offset)?.1)
     }
 
     /// The key and value as stored. Within a plane, equal bytes are equal stats.
@@ -127,7 +132,8 @@ impl<'a> Stat<'a> {
 }
 
 #[inline(never)]
-fn decode(message: Message<'_>) -> Result<(i64, Value<'_>), Damage> {
+fn decode(bytes: &[u8], offset: u64) -> Result<(i64, Value<'_>), Damage> {
+    let message = Message { bytes, offset };
     let (mut key, mut value) = (0, Value::Empty);
     for field in message {
         let field = field?;
@@ -160,8 +166,8 @@ impl<'a> Stats<'a> {
 
     /// Returns the next stat's bytes and what follows them. By value, so that the iterator can stay in registers.
     #[inline(never)]
-    fn search(mut rest: Message<'a>, field_number: u8) -> Result<Option<(Message<'a>, Message<'a>)>, Damage> {
-        let whole = rest;
+    fn search(bytes: &'a [u8], offset: u64, field_number: u8) -> Result<Option<(Message<'a>, Message<'a>)>, Damage> {
+        let [whole, mut rest] = [Message { bytes, offset }; 2];
         while let Some(field) = rest.next().transpose()? {
             if field.number == u32::from(field_number) {
                 return Ok(Some((whole.body(&field)?, rest)));
@@ -176,7 +182,7 @@ impl<'a> Iterator for Stats<'a> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        let stat = match self.rest.bytes {
+        let (stat_offset, bytes) = match self.rest.bytes {
             [] => return None,
             &[tag, length @ ..0x80, ref rest @ ..]
                 if tag == self.field_number << 3 | 2
@@ -184,16 +190,18 @@ impl<'a> Iterator for Stats<'a> {
             {
                 let offset = self.rest.offset + 2;
                 self.rest = Message { bytes: rest, offset: offset + u64::from(length) };
-                Message { bytes, offset }
+                (offset, bytes)
             }
-            _ => match Self::search(std::mem::take(&mut self.rest), self.field_number).transpose()? {
+            _ => match Self::search(std::mem::take(&mut self.rest.bytes), self.rest.offset, self.field_number)
+                .transpose()?
+            {
                 Ok((stat, rest)) => {
-                    self.rest = rest;
-                    stat
+                    self.rest = Message { bytes: rest.bytes, offset: rest.offset };
+                    (stat.offset, stat.bytes)
                 }
                 Err(damage) => return Some(Err(damage)),
             },
         };
-        Some(Stat::read(stat))
+        Some(Stat::read(Message { bytes, offset: stat_offset }))
     }
 }

@@ -27,27 +27,21 @@ impl fmt::Display for Damage {
 
 impl std::error::Error for Damage {}
 
+/// The varint that starts a little-endian word, and its size, if it ends within the word. Times take 3 to 8 bytes at
+/// random, so a loop over them would mispredict; this has no branch on the size.
+#[inline(always)]
+pub(crate) fn varint_in_word(word: u64) -> Option<(u64, usize)> {
+    let stops = std::num::NonZero::new(!word & 0x8080_8080_8080_8080)?;
+    let mut value = word & (stops.get() ^ (stops.get() - 1));
+    value = (value & 0x007f_007f_007f_007f) | (value & 0x7f00_7f00_7f00_7f00) >> 1;
+    value = (value & 0x0000_3fff_0000_3fff) | (value & 0x3fff_0000_3fff_0000) >> 2;
+    value = (value & 0x0000_0000_0fff_ffff) | (value & 0x0fff_ffff_0000_0000) >> 4;
+    Some((value, stops.trailing_zeros() as usize / 8 + 1))
+}
+
 /// Reads the varint at `at`, and returns it with the position after it.
 #[inline(always)]
 pub(crate) fn varint(bytes: &[u8], at: usize) -> Option<(u64, usize)> {
-    // Times take 3 to 8 bytes at random, so a loop over them would mispredict. This has no branch on the length.
-    if let Some(word) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
-        let word = u64::from_le_bytes(*word);
-        let stops = !word & 0x8080_8080_8080_8080;
-        if stops != 0 {
-            let mut value = word & (stops ^ (stops - 1)) & 0x7f7f_7f7f_7f7f_7f7f;
-            value = (value & 0x007f_007f_007f_007f) | (value & 0x7f00_7f00_7f00_7f00) >> 1;
-            value = (value & 0x0000_3fff_0000_3fff) | (value & 0x3fff_0000_3fff_0000) >> 2;
-            value = (value & 0x0000_0000_0fff_ffff) | (value & 0x0fff_ffff_0000_0000) >> 4;
-            return Some((value, at + stops.trailing_zeros() as usize / 8 + 1));
-        }
-    }
-    short_varint(bytes, at)
-}
-
-/// As [`varint`], and quicker for tags, lengths and ids, which are mostly one byte.
-#[inline(always)]
-pub(crate) fn short_varint(bytes: &[u8], at: usize) -> Option<(u64, usize)> {
     let mut value = 0;
     for index in 0..10 {
         let byte = *bytes.get(at + index)?;
@@ -88,15 +82,15 @@ impl Field {
             let is_cut = limit - start < MAX_HEADER_BYTES as u64 / 2;
             damage(if is_cut { Damage::OVERRUN } else { "a number is longer than 64 bits" })
         };
-        let (tag, at) = short_varint(bytes, 0).ok_or_else(bad_number)?;
+        let (tag, at) = varint(bytes, 0).ok_or_else(bad_number)?;
         let (wire_type, (value, size)) = match tag & 7 {
             _ if tag < 8 || tag > u64::from(u32::MAX) => return Err(damage("this is not the start of a field")),
-            0 => (WireType::Varint, short_varint(bytes, at).ok_or_else(bad_number)?),
+            0 => (WireType::Varint, varint(bytes, at).ok_or_else(bad_number)?),
             1 => {
                 let word = bytes[at..].first_chunk().ok_or(damage(Damage::OVERRUN))?;
                 (WireType::Fixed64, (u64::from_le_bytes(*word), at + 8))
             }
-            2 => (WireType::Bytes, short_varint(bytes, at).ok_or_else(bad_number)?),
+            2 => (WireType::Bytes, varint(bytes, at).ok_or_else(bad_number)?),
             5 => (WireType::Fixed32, (0, at + 4)),
             _ => return Err(damage("this is not the start of a field")),
         };

@@ -9,11 +9,13 @@ pub(super) fn parse(full_name: &str) -> Option<(&str, &str)> {
         let copy = ["MemcpyHToD", "MemcpyDToH", "MemcpyDToD", "MemcpyHToH"].into_iter().find(starts_with)?;
         return Some((full_name, copy));
     };
-    let is_word = |text: &str| text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    // Folded and not cut short, so that the compiler checks many bytes at once.
+    let is_word = |byte: u8| byte.is_ascii_alphanumeric() | (byte == b'_');
+    let is_name = |byte: u8| is_word(byte) | matches!(byte, b'-'..=b'/') | (byte == b'>');
     let is_tensorflow_name = name.starts_with(|first: char| first.is_ascii_alphanumeric() || first == '.')
-        && name.split(['.', '/', '>', '-']).all(is_word);
+        && name.bytes().fold(true, |all, byte| all & is_name(byte));
     let is_tensorflow_type =
-        op_type.starts_with(|first: char| first.is_ascii_uppercase() || first == '_') && is_word(op_type);
+        op_type.starts_with(|first: char| first.is_ascii_uppercase() || first == '_') && op_type.bytes().all(is_word);
     if name == "Iterator" {
         Some((full_name, "Dataset"))
     } else if is_tensorflow_name && is_tensorflow_type {

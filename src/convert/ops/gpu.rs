@@ -71,7 +71,7 @@ impl Producer for Gpu<'_> {
             bytes_copied: copy_details
                 .and_then(|details| detail(&details, "size")?.parse().ok())
                 .filter(|&size| size > 0),
-            kernel: Some(kernel),
+            kernel: Some(Box::new(kernel)),
             cpu_ordinal: None,
         }))
     }

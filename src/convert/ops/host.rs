@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{Op, Producer, Rule, Side, Site, framework};
 use crate::xplane::StatType::{self, *};
-use crate::xplane::{Event, EventMetadata, Line, StatNames};
+use crate::xplane::{Event, EventMetadata, Line, StatNames, text};
 
 const STATS: [StatType; 5] = [HloOp, HloModule, ProgramId, DeviceOrdinal, InputStageCategory];
 
@@ -32,7 +32,7 @@ impl Producer for HostThreads<'_> {
         let could_be_instruction = || name.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_.-%".contains(byte));
         if self.has_input_stages || (self.has_instructions && could_be_instruction()) {
             Rule::ByStats
-        } else if framework::parse(&String::from_utf8_lossy(name)).is_some() {
+        } else if framework::parse(&text(name)).is_some() {
             Rule::ByName
         } else {
             Rule::NotAnOp

@@ -108,7 +108,7 @@ impl Kernel {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Site {
     pub op: Op,
-    pub kernel: Option<Kernel>,
+    pub kernel: Option<Box<Kernel>>,
     /// The XLA:CPU device, for an op on the host's plane.
     pub cpu_ordinal: Option<u64>,
     /// As recorded, for one execution of the op.

@@ -102,7 +102,7 @@ impl<'p> OpReader<'p> {
         }
         let site = if cache.key.is_empty() {
             if cache.by_name[name] == NOT_YET_SEEN {
-                cache.by_name[name] = self.register(&name.to_le_bytes(), name, event)?;
+                cache.by_name[name] = self.register(&name.to_le_bytes(), name, *event)?;
             }
             cache.by_name[name]
         } else {
@@ -110,7 +110,7 @@ impl<'p> OpReader<'p> {
             match cache.by_key.get(cache.key.as_slice()) {
                 Some(&site) => site,
                 None => {
-                    let site = self.register(&cache.key, name, event)?;
+                    let site = self.register(&cache.key, name, *event)?;
                     *cache.by_key.entry(cache.key.as_slice().into()).or_insert(site)
                 }
             }
@@ -122,11 +122,11 @@ impl<'p> OpReader<'p> {
     }
 
     #[cold]
-    fn register(&self, key: &[u8], name: usize, event: &Event) -> Result<u32> {
+    fn register(&self, key: &[u8], name: usize, event: Event) -> Result<u32> {
         if let Some(&number) = self.registry().numbers.get(key) {
             return Ok(number);
         }
-        let site = self.producer.describe(self.events.at(name), event)?.filter(|site| self.is_selected(site));
+        let site = self.producer.describe(self.events.at(name), &event)?.filter(|site| self.is_selected(site));
         let Registry { numbers, sites } = &mut *self.registry();
         Ok(*numbers.entry(key.into()).or_insert_with(|| {
             site.map_or(NO_SITE, |site| {

@@ -121,13 +121,13 @@ fn read_batch(
     let (mut occurrences, mut aggregates) = (Vec::with_capacity(piece.event_count()), Vec::new());
     let mut last_begin_ps = None;
     piece.for_each(|event| {
+        let op = reader.read(cache, event)?;
         let Some(own_span) = event.timespan() else {
-            if let Some(op) = reader.read(cache, event)? {
-                aggregates.push((op.site, aggregate(stats, event)?));
+            if let Some(op) = op {
+                aggregates.push((op.site, aggregate(stats, *event)?));
             }
             return Ok(());
         };
-        let op = reader.read(cache, event)?;
         let span = op.and_then(|op| op.device_span).unwrap_or(own_span);
         last_begin_ps = Some(span.begin_ps());
         if let Some(OpEvent { site, scope, .. }) = op
@@ -158,7 +158,7 @@ fn sort(occurrences: &mut [Occurrence]) {
 }
 
 #[cold]
-fn aggregate(stats: &StatNames, event: &Event) -> Result<Tally> {
+fn aggregate(stats: &StatNames, event: Event) -> Result<Tally> {
     let [self_ps, min_ps] = stats.pick(event.stats(), [StatType::SelfDurationPs, StatType::MinDurationPs])?;
     let (total_ps, count) = (event.length_ps(), event.occurrences());
     let children_ps = total_ps.saturating_sub(self_ps.amount().unwrap_or(total_ps)).into();

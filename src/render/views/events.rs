@@ -11,7 +11,7 @@ use crate::render::stream::RowSource;
 use crate::render::table::{Table, column};
 use crate::render::units::{Unit, counted};
 use crate::run::Run;
-use crate::xplane::{Timespan, Value};
+use crate::xplane::{Timespan, Value, text};
 
 pub(crate) fn by_name(stats: &EventStats) -> Report<'_> {
     let columns = [
@@ -88,7 +88,7 @@ fn stats_cell<'e>(event: &'e RawEvent<'e>) -> Cell<'e> {
             Value::Double(value) => value.into(),
             Value::Uint(value) => integer(value.into()),
             Value::Int(value) => integer(value.into()),
-            Value::Text(bytes) => Cell::Text(String::from_utf8_lossy(bytes)),
+            Value::Text(bytes) => Cell::Text(text(bytes)),
             Value::Bytes(bytes) => format!("0x{}", hex::encode(bytes)).into(),
         };
         match fields.iter_mut().find(|(known, _)| known == key) {

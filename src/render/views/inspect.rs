@@ -85,9 +85,17 @@ pub(crate) fn planes(inventory: &Inventory) -> Report<'_> {
         (label, analyses[0].obstacle.clone().unwrap_or_default())
     });
     section("Cannot show", same_reason.collect());
+    let is_new = |finding: &&Finding| {
+        !others.iter().filter_map(|one| one.obstacle.as_ref()).any(|why| finding.evidence.ends_with(why))
+    };
     section(
         "Findings",
-        inventory.findings.iter().map(|finding| (finding.rule.into(), finding.evidence.clone())).collect(),
+        inventory
+            .findings
+            .iter()
+            .filter(is_new)
+            .map(|finding| (finding.rule.into(), finding.evidence.clone()))
+            .collect(),
     );
     report
 }

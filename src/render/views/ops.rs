@@ -71,13 +71,13 @@ pub(crate) fn by_op(stats: &OpStats) -> Report<'_> {
     let names = [
         column("name", |row: &OpTime| &row.op.name).shown("Op", Unit::Name).placed(2),
         column("category", |row: &OpTime| &row.op.category).shown("Category", Unit::Name).placed(1).droppable(2),
-        column("module", |row: &OpTime| &row.op.module).shown("Module", Unit::Name).if_varied().placed(3).droppable(6),
+        column("module", |row: &OpTime| &row.op.module).shown("Module", Unit::Name).if_varied().placed(3).droppable(5),
         column("program_id", |row: &OpTime| Cell::id(row.op.program_id)),
     ];
     let mean_ps =
         |row: &OpTime| (row.time.occurrences > 0).then(|| row.time.total_ps as f64 / row.time.occurrences as f64);
     let origin = [
-        column("", mean_ps).shown("Mean", Unit::Time).droppable(5),
+        column("", mean_ps).shown("Mean", Unit::Time).droppable(6),
         column("framework_op", |row: &OpTime| &row.op.framework_op),
         column("", |row: &OpTime| row.op.framework_op.as_ref().filter(|name| **name != row.op.name))
             .shown("Framework op", Unit::Path)
