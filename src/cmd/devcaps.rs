@@ -2,7 +2,7 @@ use anyhow::{Result, ensure};
 
 use super::flags::{InputFlags, ReportFlags};
 use super::output;
-use super::session::Session;
+use super::session::{Session, StepUse};
 use crate::convert::devcaps::{Capabilities, devcaps, write_with_capabilities};
 use crate::render::views;
 
@@ -15,7 +15,7 @@ pub(super) struct Args {
     /// The keys are vendor, model, cores, clock_ghz, memory_bytes, memory_bytes_per_s, compute_capability and
     /// peak_flops.
     #[arg(long, value_name = "KEY=VALUE", value_delimiter = ',', requires = "output")]
-    #[arg(conflicts_with_all = ["format", "top", "sort", "filter", "time"])]
+    #[arg(conflicts_with_all = ["format", "top", "sort", "filter", "time", "steps"])]
     set: Vec<String>,
 
     #[command(flatten)]
@@ -34,7 +34,7 @@ Examples:
 pub(super) fn run(args: Args) -> Result<()> {
     let mut changes = Capabilities::default();
     args.set.iter().try_for_each(|assignment| changes.set(assignment))?;
-    let session = Session::open(&args.input)?;
+    let session = Session::open(&args.input, StepUse::Window)?;
     if args.set.is_empty() {
         return session.print(views::devcaps::report(&devcaps(&session.run)?), &args.report);
     }

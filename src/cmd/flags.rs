@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use clap::{Args, ValueHint};
 use regex::Regex;
 
+use crate::convert::steps::{StepOptions, StepRange};
 use crate::render::{Format, Sort};
 use crate::run::{NamePattern, Selection, parse_time_window};
 use crate::xplane::Timespan;
@@ -43,9 +44,21 @@ pub(super) struct SelectionFlags {
     /// Only this time from the capture's start, as in 1.5s..2s, 500ms.. or ..2s
     #[arg(long, value_name = "START..END", value_parser = parse_time_window)]
     time: Option<Timespan>,
+
+    /// Only these steps, both ends included, as in 10..20, 10.. or 10: by their numbers if they have any, else by index
+    #[arg(long, value_name = "FIRST..LAST")]
+    steps: Option<StepRange>,
+
+    /// Each event, module or op with a name in which this is found is a step
+    #[arg(long, value_name = "REGEX")]
+    step_marker: Option<Regex>,
 }
 
 impl SelectionFlags {
+    pub fn step_options(&self) -> StepOptions {
+        StepOptions { marker: self.step_marker.clone(), range: self.steps }
+    }
+
     pub fn to_selection(&self) -> Selection {
         Selection {
             hosts: self.host.clone(),

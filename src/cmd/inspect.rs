@@ -1,7 +1,7 @@
 use anyhow::Result;
 
 use super::flags::{InputFlags, ReportFlags};
-use super::session::{Session, options};
+use super::session::{Session, StepUse, options};
 use crate::convert::inventory;
 use crate::render::views::events::EventStream;
 use crate::render::views::inspect as view;
@@ -34,7 +34,7 @@ Examples:
   xprof inspect run.xplane.pb --events --sort duration --top 10";
 
 pub(super) fn run(args: Args) -> Result<()> {
-    let session = Session::open(&args.input)?;
+    let session = Session::open(&args.input, StepUse::Window)?;
     if args.events {
         let (events, options) = (EventStream::new(&session.run)?, options(&args.report));
         return session.write_report(args.report.output.as_deref(), |out| write_stream(&events, &options, out));

@@ -7,6 +7,7 @@ mod inspect;
 mod op_stats;
 mod output;
 mod session;
+mod step_events;
 
 use std::process::ExitCode;
 
@@ -28,6 +29,7 @@ const EXAMPLES: &str = "\
 Examples:
   xprof inspect logs/                     What the latest run holds
   xprof op-stats logs/                    Where its time went
+  xprof step-events logs/                 How long a step takes, and why
   xprof op-stats logs/ --format json      The same for a script";
 
 #[derive(Subcommand)]
@@ -35,6 +37,7 @@ enum Command {
     Inspect(inspect::Args),
     Devcaps(devcaps::Args),
     OpStats(op_stats::Args),
+    StepEvents(step_events::Args),
     Completions(completions::Args),
 }
 
@@ -44,6 +47,7 @@ impl Command {
             Self::Inspect(args) => inspect::run(args),
             Self::Devcaps(args) => devcaps::run(args),
             Self::OpStats(args) => op_stats::run(args),
+            Self::StepEvents(args) => step_events::run(args),
             Self::Completions(args) => completions::run(&args),
         }
     }

@@ -1,9 +1,12 @@
 use anyhow::Result;
 
 use super::flags::{InputFlags, ReportFlags};
-use super::session::Session;
-use crate::convert::{GroupKey, event_stats, group_ops, hosts_of, kernel_stats, op_stats, scope_tree};
-use crate::render::views::{events, kernels, ops};
+use super::session::{Session, StepUse};
+use crate::convert::{
+    GroupKey, event_stats, function_stats, group_ops, hosts_of, iterator_stats, kernel_stats, op_stats, scope_tree,
+};
+use crate::render::Per;
+use crate::render::views::{events, kernels, ops, pipelines};
 
 /// Show where the time went, by op or regrouped
 #[derive(clap::Args)]
@@ -12,6 +15,10 @@ pub(super) struct Args {
     /// What a row is
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     by: By,
+
+    /// Count only complete steps, and divide every sum by their number
+    #[arg(long)]
+    per_step: bool,
 
     #[command(flatten)]
     input: InputFlags,
@@ -41,6 +48,10 @@ enum By {
     Device,
     /// A host
     Host,
+    /// A stage of a tf.data pipeline, in a tree, with the bottleneck
+    Iterator,
+    /// A tf.function or a JAX function, with its traces and compilations
+    Function,
 }
 
 const EXAMPLES: &str = "\
@@ -51,27 +62,29 @@ Examples:
   xprof op-stats run.xplane.pb --filter attention --sort occurrences --format csv -o ops.csv";
 
 pub(super) fn run(args: Args) -> Result<()> {
-    let session = Session::open(&args.input)?;
-    let (run, flags) = (&session.run, &args.report);
+    let session = Session::open(&args.input, if args.per_step { StepUse::PerStep } else { StepUse::Window })?;
+    let (run, per, flags) = (&session.run, Per(session.steps), &args.report);
     let by_group = |key| {
         let stats = op_stats(run)?;
-        session.print(ops::by_group(&stats, &group_ops(&stats, key), key), flags)
+        session.print(ops::by_group(&stats, per, &group_ops(&stats, key), key), flags)
     };
     match args.by {
-        By::Op => session.print(ops::by_op(&op_stats(run)?), flags),
+        By::Op => session.print(ops::by_op(&op_stats(run)?, per), flags),
         By::Category => by_group(GroupKey::Category),
         By::Module => by_group(GroupKey::Module),
         By::Source => by_group(GroupKey::Source),
         By::Scope => {
             let stats = op_stats(run)?;
-            session.print(ops::by_scope(&stats, &scope_tree(&stats), flags.sort.is_some()), flags)
+            session.print(ops::by_scope(&stats, per, &scope_tree(&stats), flags.sort.is_some()), flags)
         }
-        By::Kernel => session.print(kernels::report(&kernel_stats(run)?), flags),
-        By::Event => session.print(events::by_name(&event_stats(run)?), flags),
-        By::Device => session.print(ops::by_device(&op_stats(run)?), flags),
+        By::Kernel => session.print(kernels::report(&kernel_stats(run)?, per), flags),
+        By::Event => session.print(events::by_name(&event_stats(run)?, per), flags),
+        By::Iterator => session.print(pipelines::iterators(&iterator_stats(run)?, per), flags),
+        By::Function => session.print(pipelines::functions(&function_stats(run)?, per), flags),
+        By::Device => session.print(ops::by_device(&op_stats(run)?, per), flags),
         By::Host => {
             let stats = op_stats(run)?;
-            session.print(ops::by_host(&stats, &hosts_of(&stats)), flags)
+            session.print(ops::by_host(&stats, per, &hosts_of(&stats)), flags)
         }
     }
 }

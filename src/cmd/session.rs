@@ -11,25 +11,44 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::flags::{InputFlags, ReportFlags};
 use super::output;
+use crate::convert::steps::narrow_to_steps;
 use crate::render::{Options, Report};
 use crate::run::Run;
 use crate::xplane::Progress;
 
+/// What a command does with steps.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum StepUse {
+    /// `--steps` narrows the time.
+    Window,
+    /// Likewise, to the complete steps, and sums are divided by their number.
+    PerStep,
+    /// It selects steps itself.
+    Listed,
+}
+
 /// An open run, and the progress bar that shows while it is read.
 pub(super) struct Session {
     pub run: Run,
+    /// The number of steps that reports are divided by.
+    pub steps: Option<usize>,
     is_quiet: bool,
     bar: std::cell::Cell<Option<Bar>>,
 }
 
 impl Session {
-    pub fn open(flags: &InputFlags) -> Result<Self> {
+    pub fn open(flags: &InputFlags, step_use: StepUse) -> Result<Self> {
         let threads = flags.process.threads.map_or(0, |threads| threads.get().into());
         rayon::ThreadPoolBuilder::new().num_threads(threads).use_current_thread().build_global()?;
         let (progress, is_quiet) = (Progress::default(), flags.process.quiet);
         let bar = (!is_quiet && std::io::stderr().is_terminal()).then(|| Bar::start(progress.clone()));
         let run = Run::open_with_progress(&flags.profiles, progress)?.select(flags.selection.to_selection())?;
-        Ok(Self { run, is_quiet, bar: bar.into() })
+        let (options, is_per_step) = (flags.selection.step_options(), step_use == StepUse::PerStep);
+        if is_per_step || (step_use == StepUse::Window && options.range.is_some()) {
+            let (run, steps) = narrow_to_steps(run, &options, is_per_step)?;
+            return Ok(Self { run, steps: is_per_step.then_some(steps), is_quiet, bar: bar.into() });
+        }
+        Ok(Self { run, steps: None, is_quiet, bar: bar.into() })
     }
 
     /// Writes a report where and how the flags say.

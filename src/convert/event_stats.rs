@@ -103,7 +103,7 @@ pub fn event_stats(run: &Run) -> Result<EventStats> {
     let input_notes = run.map_hosts(read_host, |(planes, host_evidence)| {
         evidence.merge(host_evidence);
         for (name, mut durations) in planes.into_iter().flatten() {
-            if durations.aggregated.take_if(|_| run.selection().window.is_some()).is_some() {
+            if durations.aggregated.take_if(|_| run.has_window()).is_some() {
                 evidence.note(evidence::SKIPPED_AGGREGATES);
             }
             by_name.entry(name).or_default().merge(durations);
@@ -114,11 +114,7 @@ pub fn event_stats(run: &Run) -> Result<EventStats> {
         by_name.into_par_iter().map(|(name, durations)| durations.summarize(name)).collect();
     events.retain(|event| event.occurrences > 0);
     events.par_sort_unstable_by(|a, b| (b.total_ps, &a.name).cmp(&(a.total_ps, &b.name)));
-    let is_wanted = |event: &EventTime| run.selection().wants_name([event.name.as_str()]);
-    if !events.iter().any(is_wanted) {
-        evidence.explain_no_rows(run, evidence::NO_EVENTS, events.iter().map(|event| event.name.as_str()));
-    }
-    events.retain(is_wanted);
+    evidence.filter_rows(run, evidence::NO_EVENTS, &mut events, |event| vec![&event.name]);
     Ok(EventStats { events, notes: evidence.into_notes(input_notes) })
 }
 
@@ -131,10 +127,10 @@ fn plane_durations(host: &Host, plane: &Plane) -> Result<Vec<(String, Durations)
         |by_name, piece| {
             piece.for_each(|event| {
                 let durations = &mut by_name[names.index(event)];
-                match (event.timespan(), window) {
+                match (event.timespan(), &window) {
                     (Some(_), None) => *durations.counts.entry(event.length_ps()).or_default() += 1,
                     (Some(span), Some(window)) => {
-                        if let Some(inside) = span.intersection(window) {
+                        if let Some(inside) = window.clip(span) {
                             *durations.counts.entry(inside.duration_ps()).or_default() += 1;
                         }
                     }

@@ -21,6 +21,19 @@ pub(super) const NO_HLO: &str = "the profile embeds no HLO. Only XLA programs (J
 pub(super) const NO_DEVICE: &str = "the profile has no GPU or TPU plane. If the job uses an accelerator, record with \
     device_tracer_level 1";
 
+pub(super) const NO_STEPS: &str = "no steps were found: the profile has no markers, and nothing in it repeats. Wrap \
+    each step in jax.profiler.StepTraceAnnotation or tf.profiler.experimental.Trace with a step_num, or name an event \
+    with --step-marker";
+
+pub(super) const NO_ITERATORS: &str = "no tf.data iterator ran. They are recorded at host_tracer_level 1 and above";
+
+pub(super) const NO_FUNCTIONS: &str = "no tf.function or JAX function was called. They are recorded at \
+    host_tracer_level 1 and above";
+
+pub(super) fn no_marker(marker: &regex::Regex) -> String {
+    format!("no event matches the step marker '{marker}'; 'xprof op-stats --by event' lists their names")
+}
+
 pub(super) const SKIPPED_AGGREGATES: &str = "pre-aggregated events have no start, so the window leaves them out";
 
 pub(super) fn has_events(plane: &Plane) -> bool {
@@ -86,13 +99,22 @@ impl Evidence {
                 format!("nothing matches the filter '{filter}'; names include: {examples}")
             }
             _ if !self.has_events => NO_EVENTS.into(),
-            _ if selection.window.is_some() => {
+            _ if run.has_window() => {
                 "nothing of this kind ran in the selected time; 'xprof inspect' shows when each plane has events".into()
             }
             _ if !selection.devices.is_empty() => "nothing of this kind ran on the selected devices".into(),
             _ => lack.into(),
         };
         self.note(note);
+    }
+
+    /// Keeps the rows that have a name which the filter accepts, and says why if none is left.
+    pub fn filter_rows<R>(&mut self, run: &Run, lack: &str, rows: &mut Vec<R>, names: impl Fn(&R) -> Vec<&str>) {
+        let is_wanted = |row: &R| run.selection().filter.is_none() || run.selection().wants_name(names(row));
+        if !rows.iter().any(is_wanted) {
+            self.explain_no_rows(run, lack, rows.iter().flat_map(|row| names(row).into_iter().take(1)));
+        }
+        rows.retain(is_wanted);
     }
 
     pub fn into_notes(self, mut input_notes: Vec<String>) -> Vec<String> {

@@ -116,7 +116,16 @@ struct PlaneSurvey {
     info: PlaneInfo,
     ops: OpsPresent,
     producer: Option<&'static str>,
+    has: Signs,
     example_names: Vec<String>,
+}
+
+/// What the names of a plane show that it holds.
+#[derive(Clone, Copy, Default)]
+struct Signs {
+    markers: bool,
+    iterators: bool,
+    functions: bool,
 }
 
 /// Counts what a run holds. `with_line_details` costs one more pass over the events.
@@ -203,6 +212,19 @@ fn analyses(space: &Space, surveys: &[PlaneSurvey], has_modules: bool) -> Vec<An
     vec![
         analysis("device ops", "op-stats", any(|survey| survey.ops.on_device), no_device_ops),
         analysis("host ops", "op-stats", any(|survey| survey.ops.on_host), evidence::NO_HOST_OPS),
+        analysis(
+            "steps",
+            "step-events",
+            any(|survey| survey.ops.on_device || survey.ops.on_host || survey.has.markers),
+            evidence::NO_STEPS,
+        ),
+        analysis(
+            "input pipelines",
+            "op-stats --by iterator",
+            any(|survey| survey.has.iterators),
+            evidence::NO_ITERATORS,
+        ),
+        analysis("functions", "op-stats --by function", any(|survey| survey.has.functions), evidence::NO_FUNCTIONS),
         analysis("GPU kernels", "op-stats --by kernel", has_kernels, no_kernels),
         analysis(
             "source lines",
@@ -228,18 +250,27 @@ fn survey(host: &Host, plane: &Plane, with_line_details: bool) -> Result<PlaneSu
         Ok(LineInfo { id: line.id, name, details: details?, is_derived, events: 0, timespan: None })
     });
     let mut lines: Vec<LineInfo> = lines.collect::<Result<_>>()?;
-    let (mut ops, mut producer, mut example_names) = (OpsPresent::default(), None, Vec::new());
+    let (mut ops, mut has, mut producer, mut example_names) =
+        (OpsPresent::default(), Signs::default(), None, Vec::new());
     if evidence::has_events(plane) {
         let (names, stats) = (plane.event_names()?, plane.stat_names()?);
         count_events(host, plane, &names, &mut lines)?;
         (ops, producer) = (ops_present(plane, &names, &stats), guess_producer(&names, &stats));
+        has = Signs {
+            markers: stats.defines(StatType::StepNum)
+                || stats.defines(StatType::IsRoot)
+                || plane.lines.iter().any(|line| line.name.ends_with("Steps")),
+            iterators: has_name(&names, &["Iterator::"]),
+            functions: stats.defines(StatType::TfFunctionCall)
+                || has_name(&names, &["PjitFunction(", "JaxCompiledFunction("]),
+        };
         example_names.extend(names.iter().take(5).map(|metadata| metadata.name().into_owned()));
     }
     let events = lines.iter().map(|line| line.events).sum();
     let timespan = lines.iter().filter_map(|line| line.timespan).reduce(Timespan::hull);
     let info =
         PlaneInfo { host: host.name.into(), name: plane.name.clone(), kind: plane.kind(), lines, events, timespan };
-    Ok(PlaneSurvey { info, ops, producer, example_names })
+    Ok(PlaneSurvey { info, ops, producer, has, example_names })
 }
 
 fn count_events(host: &Host, plane: &Plane, names: &EventNames, lines: &mut [LineInfo]) -> Result<()> {
@@ -250,7 +281,7 @@ fn count_events(host: &Host, plane: &Plane, names: &EventNames, lines: &mut [Lin
         piece.for_each(|event| {
             let span = event.timespan();
             if (wants_all_names || is_wanted[names.index(event)])
-                && window.is_none_or(|window| span.is_some_and(|span| span.overlaps(window)))
+                && window.as_ref().is_none_or(|window| span.and_then(|span| window.clip(span)).is_some())
             {
                 count += 1;
                 if let Some(span) = span {
@@ -272,9 +303,7 @@ fn count_events(host: &Host, plane: &Plane, names: &EventNames, lines: &mut [Lin
 
 /// JAX comes first, because its programs often read their input with TensorFlow.
 fn guess_producer(names: &EventNames, stats: &StatNames) -> Option<&'static str> {
-    let has = |prefixes: &[&str]| {
-        names.iter().any(|one| prefixes.iter().any(|prefix| one.name_bytes.starts_with(prefix.as_bytes())))
-    };
+    let has = |prefixes| has_name(names, prefixes);
     if has(&["PjitFunction(", "JaxCompiledFunction(", "jit_", "pjit_", "pmap_"]) {
         Some("JAX")
     } else if has(&["ExecutorState::", "EagerExecute", "EagerKernelExecute", "TFE_", "SessionRun"])
@@ -284,4 +313,8 @@ fn guess_producer(names: &EventNames, stats: &StatNames) -> Option<&'static str>
     } else {
         None
     }
+}
+
+fn has_name(names: &EventNames, prefixes: &[&str]) -> bool {
+    names.iter().any(|one| prefixes.iter().any(|prefix| one.name_bytes.starts_with(prefix.as_bytes())))
 }

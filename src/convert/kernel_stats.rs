@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use super::evidence::{self, Evidence};
-use super::ops::{Op, OpKind, Tally, detail, resolve_instructions, tally_ops};
+use super::ops::{Op, OpKind, PlaneOps, Tally, detail, resolve_instructions, tally_ops};
 use crate::run::{Host, Run};
 use crate::xplane::{Plane, PlaneKind};
 
@@ -90,7 +90,7 @@ pub fn kernel_stats(run: &Run) -> Result<KernelStats> {
     let read_host = |host: &Host| {
         let wanted = |plane: &Plane| plane.kind() == PlaneKind::Gpu && host.wants_device(&plane.name);
         let mut planes = host.map_planes(wanted, |plane| tally_ops(host, plane))?;
-        resolve_instructions(&host.space, &mut planes)?;
+        resolve_instructions(&host.space, planes.iter_mut().flat_map(PlaneOps::sites_mut))?;
         Ok((planes, Evidence::of(host)))
     };
     let input_notes = run.map_hosts(read_host, |(planes, host_evidence)| {
@@ -129,12 +129,9 @@ pub fn kernel_stats(run: &Run) -> Result<KernelStats> {
     let mut kernels: Vec<KernelTime> = kernels.collect();
     kernels.sort_by_key(|kernel| std::cmp::Reverse(kernel.total_ps));
     let total_ps = kernels.iter().map(|kernel| kernel.total_ps).sum();
-    let is_wanted =
-        |kernel: &KernelTime| run.selection().wants_name(kernel.ops.iter().chain([&kernel.name]).map(String::as_str));
-    if !kernels.iter().any(is_wanted) {
-        evidence.explain_no_rows(run, evidence::NO_GPU, kernels.iter().map(|kernel| kernel.name.as_str()));
-    }
-    kernels.retain(is_wanted);
+    evidence.filter_rows(run, evidence::NO_GPU, &mut kernels, |kernel| {
+        [&kernel.name].into_iter().chain(&kernel.ops).map(String::as_str).collect()
+    });
     Ok(KernelStats { kernels, total_ps, notes: evidence.into_notes(input_notes) })
 }
 

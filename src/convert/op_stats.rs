@@ -113,10 +113,7 @@ pub fn op_stats(run: &Run) -> Result<OpStats> {
     stats.ops.par_sort_unstable_by(|a, b| (a.op.side, b.time.self_ps, &a.op).cmp(&(b.op.side, a.time.self_ps, &b.op)));
     let self_ps = |side| stats.ops.iter().filter(|row| row.op.side == side).map(|row| row.time.self_ps).sum();
     (stats.device_self_ps, stats.host_self_ps) = (self_ps(Side::Device), self_ps(Side::Host));
-    if !stats.ops.iter().any(|row| run.selection().wants_name(row.op.names())) {
-        evidence.explain_no_rows(run, evidence::NO_OPS, stats.ops.iter().map(|row| row.op.name.as_str()));
-    }
-    stats.ops.retain(|row| run.selection().wants_name(row.op.names()));
+    evidence.filter_rows(run, evidence::NO_OPS, &mut stats.ops, |row| row.op.names().collect());
     if stats.ops.iter().any(|row| row.op.kind == OpKind::Hlo && row.op.category.is_none()) {
         evidence.note("some ops have no category or source line, because their module's HLO is not in the profile");
     }
@@ -139,7 +136,7 @@ fn host_ops(host: &Host) -> Result<HostOps> {
         is_selected || is_host
     };
     let mut planes = host.map_planes(wanted, |plane| tally_ops(host, plane))?;
-    resolve_instructions(&host.space, &mut planes)?;
+    resolve_instructions(&host.space, planes.iter_mut().flat_map(PlaneOps::sites_mut))?;
     let (mut ops, mut evidence) =
         (Vec::with_capacity(planes.iter().map(|plane| plane.sites.len()).sum()), Evidence::of(host));
     let (mut own_time, mut devices) = (Time::default(), Vec::<DeviceTime>::new());
@@ -187,12 +184,13 @@ fn site_time(site: &Site, tally: &Tally) -> Time {
         (whole, 0) => whole,
         (whole, cut_ps) => (whole as f64 * tally.total_ps as f64 / (tally.total_ps + cut_ps) as f64).round() as u128,
     };
-    let bytes_accessed = site.bytes_accessed.map(|bytes| scaled(bytes, tally.executions));
+    let executions = if site.is_whole_op { tally.events } else { tally.executions };
+    let bytes_accessed = site.bytes_accessed.map(|bytes| scaled(bytes, executions));
     Time {
-        occurrences: tally.executions,
+        occurrences: executions,
         total_ps: tally.total_ps,
         self_ps: tally.total_ps.saturating_sub(tally.children_ps),
-        flops: site.flops.map(|flops| scaled(flops, tally.executions)),
+        flops: site.flops.map(|flops| scaled(flops, executions)),
         bytes_accessed: bytes_accessed.or(site.bytes_copied.map(|bytes| scaled(bytes, tally.events))),
     }
 }

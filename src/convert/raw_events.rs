@@ -87,7 +87,8 @@ fn map_plane<T: Send>(
     let read = |_: &mut (), piece: &crate::xplane::Piece| {
         let mut events = Vec::new();
         piece.for_each(|event| {
-            let is_in_window = window.is_none_or(|window| event.timespan().is_some_and(|span| span.overlaps(window)));
+            let is_in_window =
+                window.as_ref().is_none_or(|window| event.timespan().and_then(|span| window.clip(span)).is_some());
             let Some(name) = wanted_names[names.index(event)].as_deref().filter(|_| is_in_window) else {
                 return Ok(());
             };

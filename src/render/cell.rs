@@ -61,7 +61,9 @@ impl<'a> Cell<'a> {
         match (self, other) {
             (Self::Bool(a), Self::Bool(b)) => a.cmp(b),
             (Self::Int(a), Self::Int(b)) | (Self::Id(a), Self::Id(b)) => a.cmp(b),
-            (Self::Float(a), Self::Float(b)) => a.total_cmp(b),
+            (Self::Float(_) | Self::Int(_), Self::Float(_) | Self::Int(_)) => {
+                self.number().unwrap_or(0.0).total_cmp(&other.number().unwrap_or(0.0))
+            }
             (Self::Text(a), Self::Text(b)) => a.cmp(b),
             (Self::List(a), Self::List(b)) => {
                 let mut orders = a.iter().zip(b).map(|(a, b)| a.compare(b));

@@ -5,6 +5,7 @@ mod data;
 mod grid;
 mod markdown;
 mod names;
+mod stack;
 mod stream;
 mod table;
 mod text;
@@ -19,8 +20,8 @@ use cell::Cell;
 use grid::Grid;
 pub(crate) use names::printable;
 pub(crate) use stream::write_stream;
-pub(crate) use table::Sort;
 use table::Table;
+pub(crate) use table::{Per, Sort};
 
 /// The rows that text shows unless it is asked for another number.
 const DEFAULT_TEXT_ROWS: usize = 20;
@@ -80,6 +81,14 @@ impl<'r> Report<'r> {
     fn total(mut self, key: &'static str, value: impl Into<Cell<'r>>) -> Self {
         self.totals.push((key, value.into()));
         self
+    }
+
+    /// Divides the summed columns, and says so.
+    fn per(mut self, per: Per) -> Self {
+        self.table.per = per;
+        let Some(steps) = per.0 else { return self };
+        self.before.insert(0, Block::Paragraph(format!("Per step, over {}", units::counted(steps, "complete step"))));
+        self.total("steps", steps)
     }
 
     /// Sorts and cuts the rows. This comes before [`write`](Self::write), so that a bad column leaves no output.

@@ -23,6 +23,8 @@ pub(crate) struct Heading {
     pub only_if_varied: bool,
     /// People see the columns by this number, then in declared order. It lets long names go last.
     pub place: i8,
+    /// Whether it is a sum over time, which a report per step divides.
+    pub is_sum: bool,
 }
 
 type Getter<'r, R> = Box<dyn Fn(&'r R) -> Cell<'r> + Sync + 'r>;
@@ -37,7 +39,8 @@ pub(crate) fn column<'r, R, T: Into<Cell<'r>>>(
     key: &'static str,
     get: impl Fn(&'r R) -> T + Sync + 'r,
 ) -> Column<'r, R> {
-    let heading = Heading { key, title: "", unit: Unit::Plain, drop_order: 0, only_if_varied: false, place: 0 };
+    let heading =
+        Heading { key, title: "", unit: Unit::Plain, drop_order: 0, only_if_varied: false, place: 0, is_sum: false };
     Column { heading, get: Box::new(move |row| get(row).into()) }
 }
 
@@ -52,6 +55,11 @@ impl<R> Column<'_, R> {
         self
     }
 
+    pub fn summed(mut self) -> Self {
+        self.heading.is_sum = true;
+        self
+    }
+
     pub fn if_varied(mut self) -> Self {
         self.heading.only_if_varied = true;
         self
@@ -60,6 +68,17 @@ impl<R> Column<'_, R> {
     pub fn placed(mut self, place: i8) -> Self {
         self.heading.place = place;
         self
+    }
+}
+
+/// The number of steps that sums are divided by, if any.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Per(pub Option<usize>);
+
+impl Per {
+    /// To the nearest whole number.
+    pub fn step(self, sum: u128) -> u128 {
+        self.0.map_or(sum, |steps| sum.saturating_add(steps as u128 / 2) / steps as u128)
     }
 }
 
@@ -105,6 +124,7 @@ pub(crate) struct Table<'r> {
     pub unseen_rows: u64,
     /// If the order is that of a tree: the column by which a cut keeps the greatest, and so their parents.
     tree_weight: Option<&'static str>,
+    pub per: Per,
 }
 
 impl<'r> Table<'r> {
@@ -127,6 +147,7 @@ impl<'r> Table<'r> {
             left_out: Vec::new(),
             unseen_rows: 0,
             tree_weight: None,
+            per: Per::default(),
         }
     }
 
@@ -143,7 +164,16 @@ impl<'r> Table<'r> {
     }
 
     pub fn cell(&self, row: usize, column: usize) -> Cell<'r> {
-        (self.get)(row, column)
+        let heading = &self.headings[column];
+        match ((self.get)(row, column), self.per.0) {
+            (Cell::Int(sum), Some(steps))
+                if heading.is_sum && heading.key == "occurrences" && sum % steps as i128 != 0 =>
+            {
+                (sum as f64 / steps as f64).into()
+            }
+            (Cell::Int(sum), Some(_)) if heading.is_sum => self.per.step(sum.unsigned_abs()).into(),
+            (cell, _) => cell,
+        }
     }
 
     /// The columns that programs see.

@@ -10,7 +10,7 @@ use super::grid::Grid;
 use super::names::{cut, printable, shorten};
 use super::table::Heading;
 use super::units::Unit;
-use super::{Block, Options};
+use super::{Block, Options, stack};
 
 const GAP: usize = 2;
 const BAR_CELLS: usize = 10;
@@ -73,22 +73,26 @@ fn write_facts(facts: &[(String, String)], options: &Options, out: &mut dyn Writ
     Ok(())
 }
 
-/// The width of each column's text, or `None` if it is dropped.
 #[derive(Default)]
-pub(super) struct Layout(Vec<Option<usize>>);
+pub(super) struct Layout {
+    /// The width of each column's text, or `None` if it is dropped.
+    widths: Vec<Option<usize>>,
+    /// What each column needs to show all.
+    natural: Vec<usize>,
+}
 
 fn has_bar(heading: &Heading) -> bool {
     matches!(heading.unit, Unit::Share | Unit::Gauge)
 }
 
 fn can_shrink(heading: &Heading) -> bool {
-    matches!(heading.unit, Unit::Name | Unit::Path)
+    matches!(heading.unit, Unit::Name | Unit::Path | Unit::Stack)
 }
 
 impl Layout {
     /// Makes room for all of `grid`, and no column narrower than it was.
     pub fn widen(&mut self, grid: &Grid) {
-        self.0.resize(grid.headings.len(), None);
+        self.natural.resize(grid.headings.len(), 0);
         for (column, heading) in grid.headings.iter().enumerate() {
             let width = |text: &str| match heading.unit {
                 Unit::Name => shorten(&printable(text), NAME_WIDTH_WITHOUT_TERMINAL).width(),
@@ -96,8 +100,9 @@ impl Layout {
                 _ => printable(text).width(),
             };
             let widest = grid.rows.iter().map(|row| width(&row[column].0)).chain([heading.title.width()]).max();
-            self.0[column] = self.0[column].max(widest);
+            self.natural[column] = self.natural[column].max(widest.unwrap_or(0));
         }
+        self.widths = self.natural.iter().copied().map(Some).collect();
     }
 
     fn fit(grid: &Grid, terminal_width: Option<usize>) -> Self {
@@ -106,9 +111,9 @@ impl Layout {
         let Some(room) = terminal_width else { return natural };
         let columns = || grid.headings.iter().enumerate();
         let least = |(column, heading): (usize, &Heading)| match (can_shrink(heading), heading.drop_order) {
-            (false, _) => natural.0[column],
-            (true, 0) => natural.0[column].min(Some(GOOD_NAME_WIDTH)),
-            (true, _) => natural.0[column].min(Some(GOOD_NAME_WIDTH / 2)),
+            (false, _) => natural.widths[column],
+            (true, 0) => natural.widths[column].min(Some(GOOD_NAME_WIDTH)),
+            (true, _) => natural.widths[column].min(Some(GOOD_NAME_WIDTH / 2)),
         };
         let mut widths: Vec<Option<usize>> = columns().map(least).collect();
         let used = |widths: &[Option<usize>]| {
@@ -132,14 +137,14 @@ impl Layout {
         }
         while used(&widths) < room {
             let cramped =
-                columns().filter(|(column, _)| widths[*column].is_some() && widths[*column] < natural.0[*column]);
+                columns().filter(|(column, _)| widths[*column].is_some() && widths[*column] < natural.widths[*column]);
             let weight = |(column, heading): &(usize, &Heading)| {
                 widths[*column].map(|width| width * if heading.drop_order == 0 { 1 } else { 2 })
             };
             let Some((column, _)) = cramped.min_by_key(weight) else { break };
             widths[column] = widths[column].map(|width| width + 1);
         }
-        Self(widths)
+        Self { widths, ..natural }
     }
 
     pub fn write_titles(&self, grid: &Grid, options: &Options, out: &mut dyn Write) -> Result<()> {
@@ -154,18 +159,30 @@ impl Layout {
     fn line(&self, grid: &Grid, row: &[(String, Option<f64>)], options: &Options) -> String {
         let mut line = String::new();
         let pad = |line: &mut String, cells: usize| line.extend(std::iter::repeat_n(' ', cells));
-        for ((heading, (text, value)), width) in grid.headings.iter().zip(row).zip(&self.0) {
+        for (((heading, (text, value)), width), natural) in
+            grid.headings.iter().zip(row).zip(&self.widths).zip(&self.natural)
+        {
             let Some(width) = *width else { continue };
             let text = printable(text);
             let text = match heading.unit {
                 Unit::Name => shorten(&text, width),
                 Unit::Path => cut(&text, width, 0).into(),
+                Unit::Stack if value.is_none() && heading.title != text => stack::resize(&text, *natural, width).into(),
                 _ => text,
             };
             let spare = width.saturating_sub(text.width());
             let (before, after) = if heading.unit.is_text() { (0, spare) } else { (spare, 0) };
             pad(&mut line, before);
-            line.push_str(&text);
+            if heading.unit == Unit::Stack && options.color && heading.title != text {
+                let glyphs: Vec<char> = text.chars().collect();
+                line.extend(
+                    glyphs
+                        .chunk_by(PartialEq::eq)
+                        .map(|run| paint(&String::from_iter(run), stack::style(run[0]), options)),
+                );
+            } else {
+                line.push_str(&text);
+            }
             pad(&mut line, after);
             if has_bar(heading) {
                 let bar = bar(value.unwrap_or(0.0));

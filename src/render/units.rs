@@ -12,6 +12,10 @@ pub(crate) enum Unit {
     Path,
     /// Text in the last column that runs on past the terminal's edge, because all of it was asked for.
     Trailing,
+    /// Text that most rows lack.
+    Remark,
+    /// A stacked bar.
+    Stack,
     Count,
     /// A length in picoseconds.
     Time,
@@ -34,17 +38,18 @@ pub(crate) enum Unit {
 
 impl Unit {
     pub fn is_text(self) -> bool {
-        matches!(self, Self::Plain | Self::Name | Self::Path | Self::Trailing)
+        matches!(self, Self::Plain | Self::Name | Self::Path | Self::Trailing | Self::Remark | Self::Stack)
     }
 
     pub fn format(self, cell: &Cell) -> String {
         match (self, cell, cell.number()) {
+            (Self::Remark, Cell::Null, _) => String::new(),
             (Self::Count, &Cell::Int(value), _) => count(value),
             (Self::Instant, &Cell::Int(ps), _) => instant(ps),
             (Self::Time, _, Some(ps)) => time(ps),
             (Self::Bytes, _, Some(value)) => bytes(value),
             (Self::Si(unit), _, Some(value)) => si(value, unit),
-            (Self::Number, _, Some(value)) => significant(value),
+            (Self::Number | Self::Count, _, Some(value)) => significant(value),
             (Self::Share | Self::Gauge | Self::Percent, _, Some(share)) => percent(share),
             (Self::Shape, Cell::List(sizes), _) => {
                 let ones = sizes.iter().skip(1).rev().take_while(|size| **size == Cell::Int(1)).count();

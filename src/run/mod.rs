@@ -14,6 +14,7 @@ mod diagnose;
 mod find;
 mod input;
 mod select;
+mod window;
 
 use std::path::{Path, PathBuf};
 
@@ -21,9 +22,11 @@ use anyhow::{Context, Result, bail};
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use crate::xplane::{Plane, Progress, Source, Space, Timespan};
+use crate::xplane::{Plane, Progress, Source, Space};
 use input::Input;
 pub use select::{NamePattern, Selection, parse_time_window};
+pub(crate) use window::HostWindows;
+pub use window::Window;
 
 /// Decompressed hosts stay in memory up to this total. The others are decompressed again at each use.
 const KEPT_BYTES: u64 = 256 << 20;
@@ -35,6 +38,8 @@ const MAX_START_SPREAD_NS: u64 = 86_400_000_000_000;
 pub struct Run {
     files: Vec<HostFile>,
     selection: select::Matcher,
+    /// The time of the selected steps, by host.
+    step_windows: Option<HashMap<String, HostWindows>>,
     progress: Progress,
     notes: Vec<String>,
     /// The run directories that were picked out of log directories.
@@ -58,6 +63,7 @@ pub struct Host<'r> {
     /// The profile.
     pub space: Space,
     selection: &'r select::Matcher,
+    step_windows: Option<&'r HashMap<String, HostWindows>>,
 }
 
 impl Run {
@@ -94,7 +100,7 @@ impl Run {
         name_hosts(&mut files);
         let notes = align_clocks(&mut files).into_iter().collect();
         progress.expect(files.iter().map(|file| file.size_bytes).sum());
-        Self { files, selection: Selection::default().into(), progress, notes, picked: Vec::new() }
+        Self { files, selection: Selection::default().into(), step_windows: None, progress, notes, picked: Vec::new() }
     }
 
     /// Narrows every report of this run. It fails if a host pattern matches no host.
@@ -114,6 +120,16 @@ impl Run {
         self.files = self.files.into_iter().zip(wanted).filter_map(|(file, wanted)| wanted.then_some(file)).collect();
         self.selection = selection.into();
         Ok(self)
+    }
+
+    /// Narrows every report to the time of some steps. A host without windows has none of them.
+    pub(crate) fn within(self, step_windows: HashMap<String, HostWindows>) -> Self {
+        Self { step_windows: Some(step_windows), ..self }
+    }
+
+    /// Whether reports cover only a part of the time.
+    pub fn has_window(&self) -> bool {
+        self.step_windows.is_some() || self.selection().window.is_some()
     }
 
     /// What the run is narrowed to.
@@ -138,6 +154,16 @@ impl Run {
     pub fn map_hosts<T: Send>(
         &self,
         job: impl Fn(&Host) -> Result<T> + Sync,
+        merge: impl FnMut(T),
+    ) -> Result<Vec<String>> {
+        let notes = self.survey_hosts(job, merge)?;
+        self.selection.check_devices().map(|()| notes)
+    }
+
+    /// As [`map_hosts`](Self::map_hosts), for a job that does not look at the selected devices.
+    pub(crate) fn survey_hosts<T: Send>(
+        &self,
+        job: impl Fn(&Host) -> Result<T> + Sync,
         mut merge: impl FnMut(T),
     ) -> Result<Vec<String>> {
         let mut notes = self.notes.clone();
@@ -156,7 +182,6 @@ impl Run {
                 merge(result);
             }
         }
-        self.selection.check_devices()?;
         Ok(notes)
     }
 
@@ -171,7 +196,7 @@ impl Run {
 
     fn host<'r>(&'r self, file: &'r HostFile, mut space: Space) -> Host<'r> {
         space.shift(file.shift_ps);
-        Host { name: &file.name, space, selection: &self.selection }
+        Host { name: &file.name, space, selection: &self.selection, step_windows: self.step_windows.as_ref() }
     }
 }
 
@@ -239,8 +264,10 @@ impl Host<'_> {
     }
 
     /// The selected time on a plane, if it is not all of it.
-    pub fn window(&self, _plane: &Plane) -> Option<Timespan> {
-        self.selection.selection.window
+    pub fn window(&self, plane: &Plane) -> Option<Window> {
+        let none = HostWindows::default();
+        let steps = self.step_windows.map(|hosts| hosts.get(self.name).unwrap_or(&none));
+        window::window_of(plane, self.selection.selection.window, steps)
     }
 
     /// Runs `job` in parallel on the planes that `wanted` accepts, and returns the results in stored order.

@@ -56,4 +56,5 @@ pub use space::{Line, LineDetails, Plane, Space};
 pub(crate) use stat::text;
 pub use stat::{Stat, Stats, Value};
 pub use timespan::Timespan;
+pub(crate) use timespan::coalesce;
 pub use wire::Damage;

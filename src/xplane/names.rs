@@ -202,6 +202,17 @@ impl<'s> StatNames<'s> {
         })
     }
 
+    /// Whether any of some stats is of one of these types.
+    #[inline(always)]
+    pub fn has_any<const N: usize>(&self, stats: Stats, wanted: [StatType; N]) -> Result<bool, Damage> {
+        for stat in stats {
+            if self.kind(stat?.key).is_some_and(|kind| wanted.contains(&kind)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// The values of several known stats, in the order asked for. A missing one is [`Value::Empty`].
     #[inline(always)]
     pub fn pick<'a, const N: usize>(

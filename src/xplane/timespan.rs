@@ -92,3 +92,16 @@ impl PartialOrd for Timespan {
         Some(self.cmp(other))
     }
 }
+
+/// Joins the spans that overlap or touch, and leaves them sorted.
+pub(crate) fn coalesce(spans: &mut Vec<Timespan>) {
+    // The stable sort merges the sorted runs that lines give.
+    spans.sort_by_key(|span| span.begin_ps());
+    spans.dedup_by(|next, last| {
+        let touches = next.begin_ps() <= last.end_ps();
+        if touches {
+            *last = last.hull(*next);
+        }
+        touches
+    });
+}

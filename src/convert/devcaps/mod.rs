@@ -129,13 +129,10 @@ pub fn devcaps(run: &Run) -> Result<DeviceReport> {
     };
     let input_notes = run.map_hosts(read_host, |host_devices| devices.extend(host_devices))?;
     let model = |device: &'_ Device| device.model.as_ref().map_or(String::new(), |(model, _)| model.clone());
-    let is_wanted = |device: &Device| run.selection().wants_name([device.device.as_str(), &model(device)]);
-    if devices.is_empty() {
-        evidence.note(evidence::NO_DEVICE);
-    } else if !devices.iter().any(is_wanted) {
-        evidence.explain_no_rows(run, evidence::NO_DEVICE, devices.iter().map(|device| device.device.as_str()));
-    }
-    devices.retain(is_wanted);
+    evidence.found_events(true);
+    evidence.filter_rows(run, evidence::NO_DEVICE, &mut devices, |device| {
+        [&device.device].into_iter().chain(device.model.as_ref().map(|(model, _)| model)).map(String::as_str).collect()
+    });
     for device in &devices {
         if device.peak_flops.is_none() {
             evidence.note("the peak of some devices is unknown: state it with 'devcaps --set peak_flops=N -o FILE'");

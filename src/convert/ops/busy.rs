@@ -1,6 +1,7 @@
 //! The time during which a device ran anything: the union of spans from several lines.
 
-use crate::xplane::Timespan;
+use crate::convert::coverage::push_joined;
+use crate::xplane::{Timespan, coalesce};
 
 /// Below this many spans, sorting them early saves no memory worth the time.
 const MIN_SPANS_TO_SETTLE: usize = 8192;
@@ -17,10 +18,7 @@ pub(super) struct Busy {
 impl Busy {
     #[inline]
     pub fn add(&mut self, span: Timespan) {
-        match self.pending.last_mut() {
-            Some(last) if (last.begin_ps()..=last.end_ps()).contains(&span.begin_ps()) => *last = last.hull(span),
-            _ => self.pending.push(span),
-        }
+        push_joined(&mut self.pending, span);
     }
 
     /// Adds time that has no place on the timeline.
@@ -34,15 +32,7 @@ impl Busy {
 
     /// Sums up and forgets the spans that end by `horizon_ps`, before which no later span starts.
     pub fn settle(&mut self, horizon_ps: i64) {
-        // The stable sort merges the sorted runs that the lines gave.
-        self.pending.sort_by_key(|span| span.begin_ps());
-        self.pending.dedup_by(|next, last| {
-            let touches = next.begin_ps() <= last.end_ps();
-            if touches {
-                *last = last.hull(*next);
-            }
-            touches
-        });
+        coalesce(&mut self.pending);
         let past = self.pending.partition_point(|span| span.end_ps() <= horizon_ps);
         for span in self.pending.drain(..past) {
             self.settled_ps = self.settled_ps.saturating_add(span.duration_ps());

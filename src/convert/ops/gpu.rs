@@ -72,7 +72,7 @@ impl Producer for Gpu<'_> {
                 .and_then(|details| detail(&details, "size")?.parse().ok())
                 .filter(|&size| size > 0),
             kernel: Some(Box::new(kernel)),
-            cpu_ordinal: None,
+            ..Site::default()
         }))
     }
 }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use anyhow::Result;
 
-use super::{Op, Producer, Rule, Side, Site, framework};
+use super::{Op, Producer, Rule, Side, Site, framework, runs_instructions};
 use crate::xplane::StatType::{self, *};
 use crate::xplane::{Event, EventMetadata, Line, StatNames, text};
 
@@ -18,7 +18,7 @@ pub(super) struct HostThreads<'p> {
 
 impl<'p> HostThreads<'p> {
     pub fn new(stats: &'p StatNames<'p>) -> Self {
-        Self { stats, has_instructions: stats.defines(HloOp), has_input_stages: stats.defines(InputStageCategory) }
+        Self { stats, has_instructions: runs_instructions(stats), has_input_stages: stats.defines(InputStageCategory) }
     }
 }
 

@@ -3,6 +3,7 @@
 //! A [`Producer`] says which events of a plane are ops and describes them. It is asked once per [`Site`], a distinct
 //! name and identifying stats; for all further events the [`reader`] only finds the site's number.
 
+mod activity;
 mod busy;
 mod framework;
 mod gpu;
@@ -15,7 +16,9 @@ mod tpu;
 use anyhow::Result;
 
 use crate::xplane::{Event, EventMetadata, EventNames, Line, Plane, PlaneKind, StatNames, StatType};
+pub use activity::Activity;
 pub(super) use gpu::detail;
+pub(super) use reader::{Cause, OpReader};
 pub(super) use resolve::resolve_instructions;
 pub(super) use tally::{PlaneOps, Tally, tally_ops};
 
@@ -116,6 +119,10 @@ pub(super) struct Site {
     pub bytes_accessed: Option<u64>,
     /// The size of one copy.
     pub bytes_copied: Option<u64>,
+    /// The direction, if a TPU op moves data to or from the host.
+    pub host_transfer: Option<Activity>,
+    /// Whether each event is an execution of its own, as for a kernel that was found in a command buffer.
+    pub is_whole_op: bool,
 }
 
 /// What an event's name alone tells.
@@ -152,7 +159,7 @@ fn producer<'p>(plane: &Plane, events: &EventNames, stats: &'p StatNames<'p>) ->
     }
 }
 
-fn cpu_device_name(ordinal: u64) -> String {
+pub(super) fn cpu_device_name(ordinal: u64) -> String {
     format!("/device:CPU:{ordinal}")
 }
 
@@ -168,12 +175,22 @@ pub(super) fn ops_present(plane: &Plane, events: &EventNames, stats: &StatNames)
     let producer = producer(plane, events, stats);
     let has_op_lines = plane.lines.iter().any(|line| line.size_bytes() > 0 && producer.holds_ops(line));
     let is_host = plane.kind() == PlaneKind::Host;
-    let has_host_op = || events.iter().any(|metadata| framework::parse(&metadata.name()).is_some());
-    // Launches on a GPU name their instructions too.
-    let runs_instructions = stats.defines(StatType::HloOp) && !stats.defines(StatType::CorrelationId);
+    let has_host_op = || events.iter().any(|metadata| framework_op_name(&metadata.name()).is_some());
+
     OpsPresent {
-        on_device: has_op_lines && (plane.kind().is_device() || (is_host && runs_instructions)),
+        on_device: has_op_lines && (plane.kind().is_device() || (is_host && runs_instructions(stats))),
         on_host: is_host && (stats.defines(StatType::InputStageCategory) || has_host_op()),
         has_sources: plane.kind().is_device() && stats.defines(StatType::Source),
     }
+}
+
+/// Whether XLA:CPU ran on a host's plane. Launches on a GPU name their instructions too, but have no device ordinal.
+pub(super) fn runs_instructions(stats: &StatNames) -> bool {
+    stats.defines(StatType::HloOp)
+        && (!stats.defines(StatType::CorrelationId) || stats.defines(StatType::DeviceOrdinal))
+}
+
+/// The op's name, if a host event with this name is a framework op.
+pub(super) fn framework_op_name(event_name: &str) -> Option<&str> {
+    framework::parse(event_name).map(|(name, _)| name)
 }

@@ -5,13 +5,47 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use anyhow::Result;
 use foldhash::HashMap;
 
-use super::{Producer, Rule, Site, cpu_device_name, producer};
-use crate::run::Host;
-use crate::xplane::{Event, EventNames, Line, Plane, PlaneKind, StatNames, StatType, Timespan};
+use super::{Producer, Rule, Site, producer};
+use crate::xplane::{Event, EventNames, Line, Plane, StatNames, StatType, Timespan};
 
 /// The site number of events that are not ops, or are not selected.
 const NO_SITE: u32 = u32::MAX;
 const NOT_YET_SEEN: u32 = u32::MAX - 1;
+
+type SiteFilter<'p> = Box<dyn Fn(&Site) -> bool + Sync + 'p>;
+
+/// What ties a device op to its step, in 32 bits: its stored group, else its launch, else its XLA:CPU run. The top
+/// bits of an id are dropped, so ids repeat after 2^30 launches, and the one nearest in time is taken.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::convert) struct Cause(u32);
+
+impl Cause {
+    pub const NONE: Self = Self(0);
+    const ID_BITS: u32 = 30;
+    const RUN: u32 = 1;
+    const LAUNCH: u32 = 2;
+    const GROUP: u32 = 3;
+
+    pub fn id(full_id: u64) -> u32 {
+        full_id as u32 & ((1 << Self::ID_BITS) - 1)
+    }
+
+    fn new(kind: u32, id: Option<u64>) -> Self {
+        id.map_or(Self::NONE, |id| Self(kind << Self::ID_BITS | Self::id(id)))
+    }
+
+    fn of_kind(self, kind: u32) -> Option<u32> {
+        (self.0 >> Self::ID_BITS == kind).then_some(Self::id(self.0.into()))
+    }
+
+    pub fn group(self) -> Option<u32> {
+        self.of_kind(Self::GROUP)
+    }
+
+    pub fn correlation(self) -> Option<u32> {
+        self.of_kind(Self::LAUNCH)
+    }
+}
 
 /// One event of an op.
 #[derive(Clone, Copy)]
@@ -21,12 +55,13 @@ pub(in crate::convert) struct OpEvent {
     pub scope: u32,
     /// A TPU's own measurement, which is exact but drifts from the capture's clock.
     pub device_span: Option<Timespan>,
+    /// Read only if it is asked for.
+    pub cause: Cause,
 }
 
 /// Reads the ops of one plane. It is shared by the threads of a scan, which each have a [`SiteCache`].
 pub(in crate::convert) struct OpReader<'p> {
-    host: &'p Host<'p>,
-    plane: &'p Plane,
+    is_wanted: SiteFilter<'p>,
     events: &'p EventNames<'p>,
     stats: &'p StatNames<'p>,
     producer: Box<dyn Producer + 'p>,
@@ -52,12 +87,12 @@ pub(in crate::convert) struct SiteCache {
 }
 
 impl<'p> OpReader<'p> {
-    pub fn new(host: &'p Host, plane: &'p Plane, events: &'p EventNames, stats: &'p StatNames) -> Self {
+    pub fn new(plane: &Plane, events: &'p EventNames, stats: &'p StatNames, is_wanted: SiteFilter<'p>) -> Self {
         let producer = producer(plane, events, stats);
         let rules = events.iter().map(|metadata| producer.rule(metadata.name_bytes)).collect();
         let identifying_stats = producer.identifying_stats().iter().fold(0, |bits, &kind| bits | 1 << kind as u8);
         let (excluding_stat, registry) = (producer.excluding_stat(), Mutex::default());
-        Self { host, plane, events, stats, producer, rules, identifying_stats, excluding_stat, registry }
+        Self { is_wanted, events, stats, producer, rules, identifying_stats, excluding_stat, registry }
     }
 
     pub fn holds_ops(&self, line: &Line) -> bool {
@@ -75,9 +110,10 @@ impl<'p> OpReader<'p> {
 
     /// The op that an event stands for, if any.
     #[inline(always)]
-    pub fn read(&self, cache: &mut SiteCache, event: &Event) -> Result<Option<OpEvent>> {
+    pub fn read<const WITH_CAUSE: bool>(&self, cache: &mut SiteCache, event: &Event) -> Result<Option<OpEvent>> {
         let name = self.events.index(event);
         let (mut scope, mut device_offset_ps, mut device_duration_ps) = (0, None, None);
+        let mut cause = Cause::NONE;
         cache.key.clear();
         match self.rules[name] {
             Rule::NotAnOp => return Ok(None),
@@ -95,6 +131,15 @@ impl<'p> OpReader<'p> {
                         Some(StatType::DeviceOffsetPs) => device_offset_ps = stat.value()?.bits(),
                         Some(StatType::DeviceDurationPs) => device_duration_ps = stat.value()?.amount(),
                         Some(StatType::ScopeRangeId) => scope = stat.value()?.bits().unwrap_or(0) as u32,
+                        Some(StatType::GroupId) if WITH_CAUSE => {
+                            cause = cause.max(Cause::new(Cause::GROUP, stat.value()?.bits()))
+                        }
+                        Some(StatType::CorrelationId) if WITH_CAUSE => {
+                            cause = cause.max(Cause::new(Cause::LAUNCH, stat.value()?.bits()))
+                        }
+                        Some(StatType::RunId) if WITH_CAUSE => {
+                            cause = cause.max(Cause::new(Cause::RUN, stat.value()?.bits()))
+                        }
                         Some(_) => {}
                     }
                 }
@@ -118,7 +163,7 @@ impl<'p> OpReader<'p> {
         let device_span = device_offset_ps.zip(device_duration_ps);
         let device_span =
             device_span.map(|(offset_ps, duration_ps)| Timespan::new(offset_ps.cast_signed(), duration_ps));
-        Ok((site != NO_SITE).then_some(OpEvent { site, scope, device_span }))
+        Ok((site != NO_SITE).then_some(OpEvent { site, scope, device_span, cause }))
     }
 
     #[cold]
@@ -126,7 +171,7 @@ impl<'p> OpReader<'p> {
         if let Some(&number) = self.registry().numbers.get(key) {
             return Ok(number);
         }
-        let site = self.producer.describe(self.events.at(name), &event)?.filter(|site| self.is_selected(site));
+        let site = self.producer.describe(self.events.at(name), &event)?.filter(&self.is_wanted);
         let Registry { numbers, sites } = &mut *self.registry();
         Ok(*numbers.entry(key.into()).or_insert_with(|| {
             site.map_or(NO_SITE, |site| {
@@ -134,15 +179,6 @@ impl<'p> OpReader<'p> {
                 sites.len() as u32 - 1
             })
         }))
-    }
-
-    /// The host's plane holds several devices: its threads, and those of XLA:CPU.
-    fn is_selected(&self, site: &Site) -> bool {
-        self.plane.kind() != PlaneKind::Host
-            || match site.cpu_ordinal {
-                Some(ordinal) => self.host.wants_device(&cpu_device_name(ordinal)),
-                None => self.host.wants_device(&self.plane.name),
-            }
     }
 
     fn registry(&self) -> MutexGuard<'_, Registry> {

@@ -6,7 +6,6 @@ use anyhow::{Context, Result};
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::tally::{PlaneOps, Tally};
 use super::{Op, OpKind, Site, gpu};
 use crate::hlo::Module;
 use crate::hlo::proto::Instruction;
@@ -14,24 +13,27 @@ use crate::xplane::{EmbeddedModule, Space};
 
 /// Fills in each op's category, framework name and source line, and finds the ops of kernels in command buffers.
 /// Only modules that ran, and that have something to add, are decoded.
-pub(in crate::convert) fn resolve_instructions(space: &Space, planes: &mut [PlaneOps]) -> Result<()> {
+pub(in crate::convert) fn resolve_instructions<'s>(
+    space: &Space,
+    sites: impl IntoIterator<Item = &'s mut Site>,
+) -> Result<()> {
     let modules = space.modules()?;
-    let mut by_module = BTreeMap::<Option<usize>, Vec<&mut (Site, Tally)>>::new();
-    for entry in planes.iter_mut().flat_map(|plane| &mut plane.sites) {
-        let op = &mut entry.0.op;
+    let mut by_module = BTreeMap::<Option<usize>, Vec<&mut Site>>::new();
+    for site in sites {
+        let op = &mut site.op;
         let module = find_module(&modules, op);
         if let Some(module) = module.map(|index| &modules[index]) {
             (op.module, op.program_id) = (op.module.take().or(Some(module.name.clone())), Some(module.program_id));
         }
         // A TPU records with each op all that its module could tell.
         if op.kind == OpKind::Kernel || (op.kind == OpKind::Hlo && op.category.is_none()) {
-            by_module.entry(module).or_default().push(entry);
+            by_module.entry(module).or_default().push(site);
         }
     }
     let outcomes = by_module.into_par_iter().map(|(index, sites)| {
         let module = index.map(|index| decode(&modules[index])).transpose()?;
         let index = module.as_ref().map(InstructionIndex::new);
-        sites.into_iter().for_each(|(site, tally)| resolve(site, tally, index.as_ref()));
+        sites.into_iter().for_each(|site| resolve(site, index.as_ref()));
         Ok(())
     });
     outcomes.collect::<Vec<_>>().into_iter().collect()
@@ -79,7 +81,7 @@ impl<'m> InstructionIndex<'m> {
     }
 }
 
-fn resolve(site: &mut Site, tally: &mut Tally, index: Option<&InstructionIndex>) {
+fn resolve(site: &mut Site, index: Option<&InstructionIndex>) {
     let op = &mut site.op;
     let mut instruction =
         index.filter(|_| op.kind == OpKind::Hlo).and_then(|index| index.by_name.get(&*op.name).copied());
@@ -92,7 +94,7 @@ fn resolve(site: &mut Site, tally: &mut Tally, index: Option<&InstructionIndex>)
             None => gpu::kernel_op(kernel),
         };
         *op = Op { module: op.module.take(), program_id: op.program_id, ..own };
-        tally.executions = tally.events;
+        site.is_whole_op = true;
     }
     if let (Some(instruction), Some(InstructionIndex { module, .. })) = (instruction, index) {
         op.category = Some(module.category(instruction));

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::busy::Busy;
 use super::reader::{OpEvent, OpReader, SiteCache};
 use super::{Op, OpKind, Side, Site, cpu_device_name};
-use crate::run::Host;
+use crate::run::{Host, Window};
 use crate::xplane::{Event, Order, Piece, Plane, PlaneKind, StatNames, StatType, Timespan};
 
 /// The sums over the events of one site.
@@ -51,6 +51,12 @@ pub(in crate::convert) struct PlaneOps {
     pub skipped_aggregates: bool,
 }
 
+impl PlaneOps {
+    pub fn sites_mut(&mut self) -> impl Iterator<Item = &mut Site> {
+        self.sites.iter_mut().map(|(site, _)| site)
+    }
+}
+
 pub(in crate::convert) struct DeviceLoad {
     pub name: String,
     pub cpu_ordinal: Option<u64>,
@@ -80,7 +86,12 @@ struct Batch {
 
 pub(in crate::convert) fn tally_ops(host: &Host, plane: &Plane) -> Result<PlaneOps> {
     let (events, stats) = (plane.event_names()?, plane.stat_names()?);
-    let (reader, window) = (OpReader::new(host, plane, &events, &stats), host.window(plane));
+    // The host's plane holds several devices: its threads, and those of XLA:CPU.
+    let is_selected = |site: &Site| {
+        plane.kind() != PlaneKind::Host
+            || host.wants_device(&site.cpu_ordinal.map_or(plane.name.clone(), cpu_device_name))
+    };
+    let (reader, window) = (OpReader::new(plane, &events, &stats, Box::new(is_selected)), host.window(plane));
     let (may_find_ops, mut unsorted_lines) = (reader.may_find_ops(), BTreeSet::new());
     // Lines are normally sorted. A first pass finds those that are not, and a second one holds and sorts only them.
     let fold = loop {
@@ -89,7 +100,7 @@ pub(in crate::convert) fn tally_ops(host: &Host, plane: &Plane) -> Result<PlaneO
             |line| may_find_ops && reader.holds_ops(line),
             Order::Interleaved,
             || reader.new_cache(),
-            |cache, piece| read_batch(&reader, cache, &stats, piece, window),
+            |cache, piece| read_batch(&reader, cache, &stats, piece, window.as_ref()),
             |batch| {
                 fold.add_batch(&reader, batch, window.is_some());
                 Ok(())
@@ -116,12 +127,12 @@ fn read_batch(
     cache: &mut SiteCache,
     stats: &StatNames,
     piece: &Piece,
-    window: Option<Timespan>,
+    window: Option<&Window>,
 ) -> Result<Batch> {
     let (mut occurrences, mut aggregates) = (Vec::with_capacity(piece.event_count()), Vec::new());
     let mut last_begin_ps = None;
     piece.for_each(|event| {
-        let op = reader.read(cache, event)?;
+        let op = reader.read::<false>(cache, event)?;
         let Some(own_span) = event.timespan() else {
             if let Some(op) = op {
                 aggregates.push((op.site, aggregate(stats, *event)?));
@@ -143,8 +154,8 @@ fn read_batch(
 }
 
 /// Cuts from `span` what the window cuts from `own_span`, the same event on the capture's clock.
-fn clip(span: Timespan, own_span: Timespan, window: Timespan) -> Option<Timespan> {
-    let inside = own_span.intersection(window)?;
+fn clip(span: Timespan, own_span: Timespan, window: &Window) -> Option<Timespan> {
+    let inside = window.clip(own_span)?;
     let place =
         |at_ps: i64| span.begin_ps().saturating_add_unsigned(at_ps.abs_diff(own_span.begin_ps())).min(span.end_ps());
     let end_ps = if inside.end_ps() == own_span.end_ps() { span.end_ps() } else { place(inside.end_ps()) };

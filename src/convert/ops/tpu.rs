@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use anyhow::Result;
 use foldhash::HashMap;
 
-use super::{Op, Producer, Rule, Site, framework};
+use super::{Activity, Op, Producer, Rule, Site, framework};
 use crate::xplane::StatType::{self, *};
 use crate::xplane::{Event, EventMetadata, EventNames, Line, StatNames, Value, split_module_name};
 
@@ -56,6 +56,25 @@ impl Producer for Tpu<'_> {
             source: text(source),
             ..Op::default()
         };
-        Ok(Some(Site { op, flops: flops.amount(), bytes_accessed: bytes_accessed.amount(), ..Site::default() }))
+        Ok(Some(Site {
+            op,
+            flops: flops.amount(),
+            bytes_accessed: bytes_accessed.amount(),
+            host_transfer: host_transfer(&full_name),
+            ..Site::default()
+        }))
     }
+}
+
+/// The direction of an asynchronous copy with one end in the host's memory, which layouts call `S(5)`, or of a send or
+/// receive whose peer is the host.
+fn host_transfer(instruction: &str) -> Option<Activity> {
+    let to_host = |is_to_host| if is_to_host { Activity::DeviceToHost } else { Activity::HostToDevice };
+    if instruction.contains("is_host_transfer=true") {
+        return Some(to_host(instruction.contains(" send")));
+    }
+    let (result, _) = [" copy-done(", " copy-start("].iter().find_map(|opcode| instruction.split_once(opcode))?;
+    // The result of a start is a tuple, with the destination first.
+    let destination = result.split_once('}').map_or(result, |(first, _)| first);
+    instruction.contains("S(5)").then(|| to_host(destination.contains("S(5)")))
 }

@@ -5,19 +5,19 @@ use std::borrow::Cow;
 use anyhow::Result;
 
 use crate::convert::{EventStats, EventTime, RawEvent, check_events, map_events};
-use crate::render::Report;
 use crate::render::cell::Cell;
 use crate::render::stream::RowSource;
 use crate::render::table::{Table, column};
 use crate::render::units::{Unit, counted};
+use crate::render::{Per, Report};
 use crate::run::Run;
 use crate::xplane::{Timespan, Value, text};
 
-pub(crate) fn by_name(stats: &EventStats) -> Report<'_> {
+pub(crate) fn by_name(stats: &EventStats, per: Per) -> Report<'_> {
     let columns = [
         column("name", |row: &EventTime| &row.name).shown("Event", Unit::Name).placed(1),
-        column("occurrences", |row: &EventTime| row.occurrences).shown("Count", Unit::Count),
-        column("total_ps", |row: &EventTime| row.total_ps).shown("Total", Unit::Time).placed(-1),
+        column("occurrences", |row: &EventTime| row.occurrences).summed().shown("Count", Unit::Count),
+        column("total_ps", |row: &EventTime| row.total_ps).summed().shown("Total", Unit::Time).placed(-1),
         column("min_ps", |row: &EventTime| row.min_ps).shown("Min", Unit::Time).droppable(5),
         column("p50_ps", |row: &EventTime| row.p50_ps).shown("Median", Unit::Time).droppable(1),
         column("p90_ps", |row: &EventTime| row.p90_ps).shown("p90", Unit::Time).droppable(3),
@@ -25,8 +25,9 @@ pub(crate) fn by_name(stats: &EventStats) -> Report<'_> {
         column("max_ps", |row: &EventTime| row.max_ps).shown("Max", Unit::Time).droppable(2),
     ];
     let events = stats.events.iter().fold(0_u64, |sum, row| sum.saturating_add(row.occurrences));
-    let title = format!("{} with {}", counted(events as usize, "event"), counted(stats.events.len(), "name"));
-    Report::new(Table::new(&stats.events, columns).titled(title, "names"), &stats.notes)
+    let title =
+        format!("{} with {}", counted(per.step(events.into()) as usize, "event"), counted(stats.events.len(), "name"));
+    Report::new(Table::new(&stats.events, columns).titled(title, "names"), &stats.notes).per(per)
 }
 
 /// The selected events of a run that is known to be sound.

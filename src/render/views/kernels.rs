@@ -1,12 +1,12 @@
 //! `op-stats --by kernel`.
 
 use crate::convert::{KernelStats, KernelTime};
-use crate::render::Report;
 use crate::render::cell::Cell;
 use crate::render::table::{Table, column};
 use crate::render::units::{self, Unit, counted};
+use crate::render::{Per, Report};
 
-pub(crate) fn report(stats: &KernelStats) -> Report<'_> {
+pub(crate) fn report(stats: &KernelStats, per: Per) -> Report<'_> {
     let share = |total_ps: u128| (stats.total_ps > 0).then(|| total_ps as f64 / stats.total_ps as f64);
     let first_op = |row: &KernelTime| match row.ops.as_slice() {
         [first, others @ ..] if !others.is_empty() => Some(format!("{first} +{}", others.len())),
@@ -14,8 +14,12 @@ pub(crate) fn report(stats: &KernelStats) -> Report<'_> {
     };
     let columns = [
         column("name", |row: &KernelTime| &row.name).shown("Kernel", Unit::Name).placed(1),
-        column("occurrences", |row: &KernelTime| row.occurrences).shown("Count", Unit::Count).placed(-1).droppable(1),
-        column("total_ps", |row: &KernelTime| row.total_ps).shown("Total", Unit::Time).placed(-3),
+        column("occurrences", |row: &KernelTime| row.occurrences)
+            .summed()
+            .shown("Count", Unit::Count)
+            .placed(-1)
+            .droppable(1),
+        column("total_ps", |row: &KernelTime| row.total_ps).summed().shown("Total", Unit::Time).placed(-3),
         column("share", move |row: &KernelTime| share(row.total_ps)).shown("Share", Unit::Share).placed(-2),
         column("min_ps", |row: &KernelTime| row.min_ps).shown("Min", Unit::Time).droppable(9),
         column("max_ps", |row: &KernelTime| row.max_ps).shown("Max", Unit::Time).droppable(8),
@@ -38,10 +42,10 @@ pub(crate) fn report(stats: &KernelStats) -> Report<'_> {
     let (listed_ps, tensor_core_ps) = (time_ps(|_| true), time_ps(|row| row.uses_tensor_cores == Some(true)));
     let title = format!(
         "{} in {}, {} of it known to use tensor cores (TC)",
-        units::time(listed_ps as f64),
+        units::time(per.step(listed_ps) as f64),
         counted(stats.kernels.len(), "kernel shape"),
         units::percent(tensor_core_ps as f64 / listed_ps.max(1) as f64),
     );
     let table = Table::new(&stats.kernels, columns).titled(title, "kernel shapes");
-    Report::new(table, &stats.notes).total("total_ps", stats.total_ps)
+    Report::new(table, &stats.notes).total("total_ps", per.step(stats.total_ps)).per(per)
 }

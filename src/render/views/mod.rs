@@ -5,6 +5,8 @@ pub(crate) mod events;
 pub(crate) mod inspect;
 pub(crate) mod kernels;
 pub(crate) mod ops;
+pub(crate) mod pipelines;
+pub(crate) mod steps;
 
 use super::Block;
 use super::table::Table;

@@ -5,7 +5,7 @@ use crate::convert::{DeviceTime, Group, GroupKey, HostTime, OpStats, OpTime, Sco
 use crate::render::cell::Cell;
 use crate::render::table::{Column, Section, Table, column};
 use crate::render::units::{self, Unit, counted};
-use crate::render::{Block, Report};
+use crate::render::{Block, Per, Report};
 
 /// The columns of every table of sums. `side_and_time` finds them in a row.
 fn time_columns<'r, R: 'r>(
@@ -18,24 +18,30 @@ fn time_columns<'r, R: 'r>(
         move |side| stats.ops.iter().any(|row| row.op.side == side && row.time.total_ps != row.time.self_ps);
     let has_nesting = [Side::Device, Side::Host].map(has_nesting);
     [
-        column("occurrences", move |row| time(row).occurrences).shown("Count", Unit::Count).placed(-1).droppable(1),
-        column("total_ps", move |row| time(row).total_ps),
+        column("occurrences", move |row| time(row).occurrences)
+            .summed()
+            .shown("Count", Unit::Count)
+            .placed(-1)
+            .droppable(1),
+        column("total_ps", move |row| time(row).total_ps).summed(),
         column("", move |row| has_nesting[side_and_time(row).0 as usize].then_some(time(row).total_ps))
+            .summed()
             .shown("Total", Unit::Time)
             .placed(-2)
             .droppable(3),
-        column("self_ps", move |row| time(row).self_ps).shown("Self", Unit::Time).placed(-4),
+        column("self_ps", move |row| time(row).self_ps).summed().shown("Self", Unit::Time).placed(-4),
         column("share", move |row| stats.share(side_and_time(row).0, time(row).self_ps))
             .shown("Share", Unit::Share)
             .placed(-3),
-        column("flops", move |row| time(row).flops),
-        column("bytes_accessed", move |row| time(row).bytes_accessed),
+        column("flops", move |row| time(row).flops).summed(),
+        column("bytes_accessed", move |row| time(row).bytes_accessed).summed(),
     ]
     .into_iter()
 }
 
 fn by_side<'r, R: Sync>(
     stats: &OpStats,
+    per: Per,
     rows: &'r [R],
     side: fn(&R) -> Side,
     noun: &'static str,
@@ -45,8 +51,8 @@ fn by_side<'r, R: Sync>(
         let ops = stats.ops.iter().filter(|row| row.op.side == side);
         let (count, self_ps) = (counted(ops.clone().count(), "op"), ops.map(|row| row.time.self_ps).sum::<u128>());
         let of_whole =
-            if self_ps == whole_ps { String::new() } else { format!(" of {}", units::time(whole_ps as f64)) };
-        Section { title: format!("{place}: {}{of_whole} in {count}", units::time(self_ps as f64)), noun }
+            if self_ps == whole_ps { String::new() } else { format!(" of {}", units::time(per.step(whole_ps) as f64)) };
+        Section { title: format!("{place}: {}{of_whole} in {count}", units::time(per.step(self_ps) as f64)), noun }
     };
     let sections =
         vec![section(Side::Device, "Device", stats.device_self_ps), section(Side::Host, "Host", stats.host_self_ps)];
@@ -55,19 +61,20 @@ fn by_side<'r, R: Sync>(
 }
 
 /// Adds the totals that every view of the op table has.
-fn report<'r>(stats: &'r OpStats, table: Table<'r>) -> Report<'r> {
+fn report<'r>(stats: &'r OpStats, per: Per, table: Table<'r>) -> Report<'r> {
     let sum = |time: fn(&DeviceTime) -> Option<u64>| {
-        stats.devices.iter().filter_map(time).map(u128::from).reduce(|a, b| a + b)
+        stats.devices.iter().filter_map(time).map(u128::from).reduce(|a, b| a + b).map(|sum| per.step(sum))
     };
     Report::new(table, &stats.notes)
-        .total("device_self_ps", stats.device_self_ps)
-        .total("host_self_ps", stats.host_self_ps)
+        .total("device_self_ps", per.step(stats.device_self_ps))
+        .total("host_self_ps", per.step(stats.host_self_ps))
         .total("busy_ps", sum(|device| device.span_ps.or((device.busy_ps > 0).then_some(0)).map(|_| device.busy_ps)))
         .total("idle_ps", sum(DeviceTime::idle_ps))
-        .total("devices", device_table(stats).to_cell())
+        .total("devices", device_table(stats, per).to_cell())
+        .per(per)
 }
 
-pub(crate) fn by_op(stats: &OpStats) -> Report<'_> {
+pub(crate) fn by_op(stats: &OpStats, per: Per) -> Report<'_> {
     let names = [
         column("name", |row: &OpTime| &row.op.name).shown("Op", Unit::Name).placed(2),
         column("category", |row: &OpTime| &row.op.category).shown("Category", Unit::Name).placed(1).droppable(2),
@@ -90,12 +97,12 @@ pub(crate) fn by_op(stats: &OpStats) -> Report<'_> {
             .droppable(4),
     ];
     let columns = names.into_iter().chain(time_columns(stats, |row: &OpTime| (row.op.side, &row.time))).chain(origin);
-    let mut report = report(stats, by_side(stats, &stats.ops, |row| row.op.side, "ops", columns));
-    let mut devices = device_table(stats);
+    let mut report = report(stats, per, by_side(stats, per, &stats.ops, |row| row.op.side, "ops", columns));
+    let mut devices = device_table(stats, per);
     devices.rows.retain(|&row| stats.devices[row].time.occurrences > 0 || stats.devices[row].busy_ps > 0);
     let unused = stats.devices.len() - devices.rows.len();
     devices.headings.iter_mut().filter(|heading| heading.drop_order > 2).for_each(|heading| heading.title = "");
-    report.before = side_table(devices, "devices", "--by device");
+    report.before.extend(side_table(devices, "devices", "--by device"));
     if let Some(Block::Grid(grid)) = report.before.last_mut().filter(|_| unused > 0) {
         let more = grid.footer.take().map_or(String::new(), |more| more + "; ");
         grid.footer = Some(format!("{more}{} ran nothing", counted(unused, "other device")));
@@ -103,7 +110,7 @@ pub(crate) fn by_op(stats: &OpStats) -> Report<'_> {
     report
 }
 
-pub(crate) fn by_group<'r>(stats: &'r OpStats, groups: &'r [Group], key: GroupKey) -> Report<'r> {
+pub(crate) fn by_group<'r>(stats: &'r OpStats, per: Per, groups: &'r [Group], key: GroupKey) -> Report<'r> {
     let (field, title, noun, unit) = match key {
         GroupKey::Category => ("category", "Category", "categories", Unit::Name),
         GroupKey::Module => ("module", "Module", "modules", Unit::Name),
@@ -124,24 +131,24 @@ pub(crate) fn by_group<'r>(stats: &'r OpStats, groups: &'r [Group], key: GroupKe
     }
     columns.push(column("ops", |row: &Group| row.ops).shown("Ops", Unit::Count).droppable(2));
     columns.extend(time_columns(stats, |row: &Group| (row.side, &row.time)));
-    report(stats, by_side(stats, groups, |row| row.side, noun, columns))
+    report(stats, per, by_side(stats, per, groups, |row| row.side, noun, columns))
 }
 
 /// A tree that is to be sorted shows whole paths, because it loses its shape.
-pub(crate) fn by_scope<'r>(stats: &'r OpStats, scopes: &'r [Scope], will_be_sorted: bool) -> Report<'r> {
+pub(crate) fn by_scope<'r>(stats: &'r OpStats, per: Per, scopes: &'r [Scope], will_be_sorted: bool) -> Report<'r> {
     let label = move |row: &Scope| if will_be_sorted { row.path.clone() } else { "  ".repeat(row.depth) + &row.name };
     let columns = [
         column("name", |row: &Scope| &row.path),
         column("", label).shown("Scope", Unit::Name).placed(1),
         column("depth", |row: &Scope| row.depth),
-        column("occurrences", |row: &Scope| row.time.occurrences).shown("Count", Unit::Count).droppable(1),
-        column("total_ps", |row: &Scope| row.time.total_ps).shown("Total", Unit::Time).placed(-2),
-        column("self_ps", |row: &Scope| row.time.self_ps),
+        column("occurrences", |row: &Scope| row.time.occurrences).summed().shown("Count", Unit::Count).droppable(1),
+        column("total_ps", |row: &Scope| row.time.total_ps).summed().shown("Total", Unit::Time).placed(-2),
+        column("self_ps", |row: &Scope| row.time.self_ps).summed(),
         column("share", |row: &Scope| stats.share(row.side, row.time.total_ps)).shown("Share", Unit::Gauge).placed(-1),
-        column("flops", |row: &Scope| row.time.flops),
-        column("bytes_accessed", |row: &Scope| row.time.bytes_accessed),
+        column("flops", |row: &Scope| row.time.flops).summed(),
+        column("bytes_accessed", |row: &Scope| row.time.bytes_accessed).summed(),
     ];
-    report(stats, by_side(stats, scopes, |row| row.side, "scopes", columns).into_tree("total_ps"))
+    report(stats, per, by_side(stats, per, scopes, |row| row.side, "scopes", columns).into_tree("total_ps"))
 }
 
 fn utilization(busy_ps: Option<u128>, idle_ps: Option<u128>) -> Option<f64> {
@@ -149,27 +156,32 @@ fn utilization(busy_ps: Option<u128>, idle_ps: Option<u128>) -> Option<f64> {
     (span_ps > 0).then_some(busy_ps? as f64 / span_ps as f64)
 }
 
-fn device_table(stats: &OpStats) -> Table<'_> {
+fn device_table(stats: &OpStats, per: Per) -> Table<'_> {
     let used = |row: &DeviceTime| utilization(Some(row.busy_ps.into()), row.idle_ps().map(Into::into));
     let columns = [
         column("host", |row: &DeviceTime| &row.host).shown("Host", Unit::Name).if_varied(),
         column("device", |row: &DeviceTime| &row.device),
         column("", |row: &DeviceTime| short_device(&row.device)).shown("Device", Unit::Plain),
-        column("busy_ps", |row: &DeviceTime| row.busy_ps).shown("Busy", Unit::Time),
-        column("idle_ps", DeviceTime::idle_ps).shown("Idle", Unit::Time),
-        column("span_ps", |row: &DeviceTime| row.span_ps).shown("Span", Unit::Time).droppable(2),
+        column("busy_ps", |row: &DeviceTime| row.busy_ps).summed().shown("Busy", Unit::Time),
+        column("idle_ps", DeviceTime::idle_ps).summed().shown("Idle", Unit::Time),
+        column("span_ps", |row: &DeviceTime| row.span_ps).summed().shown("Span", Unit::Time).droppable(2),
         column("utilization", used).shown("Used", Unit::Gauge),
-        column("occurrences", |row: &DeviceTime| row.time.occurrences).shown("Count", Unit::Count).droppable(4),
-        column("total_ps", |row: &DeviceTime| row.time.total_ps),
-        column("self_ps", |row: &DeviceTime| row.time.self_ps).shown("Op time", Unit::Time).droppable(3),
-        column("flops", |row: &DeviceTime| row.time.flops),
-        column("bytes_accessed", |row: &DeviceTime| row.time.bytes_accessed),
+        column("occurrences", |row: &DeviceTime| row.time.occurrences)
+            .summed()
+            .shown("Count", Unit::Count)
+            .droppable(4),
+        column("total_ps", |row: &DeviceTime| row.time.total_ps).summed(),
+        column("self_ps", |row: &DeviceTime| row.time.self_ps).summed().shown("Op time", Unit::Time).droppable(3),
+        column("flops", |row: &DeviceTime| row.time.flops).summed(),
+        column("bytes_accessed", |row: &DeviceTime| row.time.bytes_accessed).summed(),
     ];
-    Table::new(&stats.devices, columns).titled("", "devices")
+    let mut table = Table::new(&stats.devices, columns).titled("", "devices");
+    table.per = per;
+    table
 }
 
-pub(crate) fn by_device(stats: &OpStats) -> Report<'_> {
-    let mut report = report(stats, device_table(stats));
+pub(crate) fn by_device(stats: &OpStats, per: Per) -> Report<'_> {
+    let mut report = report(stats, per, device_table(stats, per));
     report.totals.retain(|(key, _)| *key != "devices");
     if stats.devices.is_empty() && !stats.ops.is_empty() {
         report.notes.push("no device ran ops; 'op-stats --by host' has the ops of the host's threads".into());
@@ -177,19 +189,22 @@ pub(crate) fn by_device(stats: &OpStats) -> Report<'_> {
     report
 }
 
-pub(crate) fn by_host<'r>(stats: &'r OpStats, hosts: &'r [HostTime]) -> Report<'r> {
+pub(crate) fn by_host<'r>(stats: &'r OpStats, per: Per, hosts: &'r [HostTime]) -> Report<'r> {
     let both = |row: &HostTime, part: fn(&Time) -> u128| part(&row.device_time) + part(&row.own_time);
     let columns = [
         column("host", |row: &HostTime| &row.host).shown("Host", Unit::Name),
         column("devices", |row: &HostTime| row.devices).shown("Devices", Unit::Count).droppable(2),
-        column("busy_ps", |row: &HostTime| row.busy_ps).shown("Busy", Unit::Time),
-        column("idle_ps", |row: &HostTime| row.idle_ps).shown("Idle", Unit::Time).droppable(1),
+        column("busy_ps", |row: &HostTime| row.busy_ps).summed().shown("Busy", Unit::Time),
+        column("idle_ps", |row: &HostTime| row.idle_ps).summed().shown("Idle", Unit::Time).droppable(1),
         column("utilization", |row: &HostTime| utilization(row.busy_ps, row.idle_ps)).shown("Used", Unit::Gauge),
-        column("occurrences", move |row| both(row, |time| time.occurrences.into())),
-        column("total_ps", move |row| both(row, |time| time.total_ps)),
-        column("self_ps", move |row| both(row, |time| time.self_ps)),
-        column("device_self_ps", |row: &HostTime| row.device_time.self_ps).shown("Device ops", Unit::Time).droppable(3),
-        column("host_self_ps", |row: &HostTime| row.own_time.self_ps).shown("Host ops", Unit::Time),
+        column("occurrences", move |row| both(row, |time| time.occurrences.into())).summed(),
+        column("total_ps", move |row| both(row, |time| time.total_ps)).summed(),
+        column("self_ps", move |row| both(row, |time| time.self_ps)).summed(),
+        column("device_self_ps", |row: &HostTime| row.device_time.self_ps)
+            .summed()
+            .shown("Device ops", Unit::Time)
+            .droppable(3),
+        column("host_self_ps", |row: &HostTime| row.own_time.self_ps).summed().shown("Host ops", Unit::Time),
     ];
-    report(stats, Table::new(hosts, columns).titled("", "hosts"))
+    report(stats, per, Table::new(hosts, columns).titled("", "hosts"))
 }

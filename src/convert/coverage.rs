@@ -1,0 +1,91 @@
+//! Sets of instants.
+
+use crate::xplane::{Timespan, coalesce};
+
+/// Adds a span to a list, as part of the last one if it starts within that.
+#[inline]
+pub(super) fn push_joined(spans: &mut Vec<Timespan>, span: Timespan) {
+    match spans.last_mut() {
+        Some(last) if (last.begin_ps()..=last.end_ps()).contains(&span.begin_ps()) => *last = last.hull(span),
+        _ => spans.push(span),
+    }
+}
+
+/// Sorted spans that have length and do not touch.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Coverage(Vec<Timespan>);
+
+impl From<Vec<Timespan>> for Coverage {
+    fn from(mut spans: Vec<Timespan>) -> Self {
+        spans.retain(|span| span.duration_ps() > 0);
+        coalesce(&mut spans);
+        Self(spans)
+    }
+}
+
+impl Coverage {
+    pub fn spans(&self) -> &[Timespan] {
+        &self.0
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn total_ps(&self) -> u64 {
+        self.0.iter().map(|span| span.duration_ps()).sum()
+    }
+
+    pub fn union(&self, other: &Self) -> Self {
+        let (mut ours, mut theirs) = (self.spans(), other.spans());
+        let mut spans = Vec::with_capacity(ours.len() + theirs.len());
+        loop {
+            let is_ours = theirs.first().is_none_or(|theirs| ours.first().is_some_and(|ours| ours <= theirs));
+            match if is_ours { ours.split_off_first() } else { theirs.split_off_first() } {
+                Some(&span) => push_joined(&mut spans, span),
+                None => return Self(spans),
+            }
+        }
+    }
+
+    pub fn intersection(&self, other: &Self) -> Self {
+        Self(self.0.iter().flat_map(|&span| other.within(span)).collect())
+    }
+
+    pub fn difference(&self, other: &Self) -> Self {
+        Self(self.0.iter().flat_map(|&span| other.gaps_within(span)).collect())
+    }
+
+    /// The parts of `span` that are covered.
+    pub fn within(&self, span: Timespan) -> impl Iterator<Item = Timespan> {
+        let later = &self.0[self.0.partition_point(|ours| ours.end_ps() <= span.begin_ps())..];
+        later.iter().map_while(move |ours| ours.intersection(span).filter(|part| part.duration_ps() > 0))
+    }
+
+    /// The parts of `span` that are not covered.
+    pub fn gaps_within(&self, span: Timespan) -> impl Iterator<Item = Timespan> {
+        let mut from_ps = span.begin_ps();
+        let covered = self.within(span).chain([Timespan::new(span.end_ps(), 0)]);
+        let gaps =
+            covered.map(move |part| Timespan::between(std::mem::replace(&mut from_ps, part.end_ps()), part.begin_ps()));
+        gaps.filter(|gap| gap.duration_ps() > 0)
+    }
+
+    /// The covered time within each of `spans`, which may overlap each other to any degree.
+    pub fn measure(&self, spans: &[Timespan]) -> Vec<u64> {
+        let mut edges: Vec<(i64, usize)> =
+            spans.iter().flat_map(|span| [span.begin_ps(), span.end_ps()]).zip(0..).collect();
+        edges.sort();
+        let (mut rest, mut past_ps, mut covered_before) = (self.spans(), 0, vec![0; edges.len()]);
+        for (at_ps, edge) in edges {
+            while let [first, later @ ..] = rest
+                && first.end_ps() <= at_ps
+            {
+                (rest, past_ps) = (later, past_ps + first.duration_ps());
+            }
+            covered_before[edge] =
+                past_ps + rest.first().map_or(0, |open| Timespan::between(open.begin_ps(), at_ps).duration_ps());
+        }
+        covered_before.chunks(2).map(|edges| edges[1] - edges[0]).collect()
+    }
+}

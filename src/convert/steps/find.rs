@@ -1,0 +1,349 @@
+//! The steps of one host, from the best evidence that it has.
+
+use anyhow::Result;
+use foldhash::HashMap;
+use rayon::prelude::*;
+use regex::Regex;
+
+use super::align::align_devices;
+use super::assign::assign_device_work;
+use super::devices::{Device, read_devices};
+use super::infer::{self, Pattern, Runs};
+use super::links::{Links, Tracer};
+use super::markers::{Marker, Role, Threads, outermost, read_markers};
+use super::{HostStep, StepSource};
+use crate::convert::nesting::pick_events;
+use crate::convert::ops::framework_op_name;
+use crate::run::Host;
+use crate::xplane::{PlaneKind, Timespan};
+
+/// A host's steps in the order of time, before their time is classified.
+pub(super) struct Found {
+    pub steps: Vec<FoundStep>,
+    /// What marks them, or what they were inferred from.
+    pub basis: Option<String>,
+    pub devices: Vec<Device>,
+    /// The host's links, if they had to be read.
+    pub links: Option<Links>,
+    /// The lines that the markers are on.
+    pub marker_lines: Vec<u32>,
+}
+
+#[derive(Clone)]
+pub(super) struct FoundStep {
+    pub kind: String,
+    pub number: Option<i64>,
+    pub source: StepSource,
+    pub marker: Option<Timespan>,
+    /// Its work on each device of [`Found::devices`].
+    pub shares: Vec<Option<Timespan>>,
+    /// When an accelerator began to compute for it.
+    pub first_compute_ps: Option<i64>,
+    pub span: Timespan,
+    pub is_partial: bool,
+}
+
+impl FoundStep {
+    pub fn new(kind: &str, source: StepSource, span: Timespan, devices: usize) -> Self {
+        let (kind, shares) = (kind.into(), vec![None; devices]);
+        Self { kind, number: None, source, marker: None, shares, first_compute_ps: None, span, is_partial: false }
+    }
+
+    /// The step without its devices, and with none of its time classified.
+    pub fn on_host(&self, host: &str) -> HostStep {
+        let Self { number, source, marker, span, is_partial, .. } = *self;
+        let (host, kind, [breakdown, gap]) = (host.into(), self.kind.clone(), Default::default());
+        HostStep {
+            host,
+            kind,
+            number,
+            source,
+            marker,
+            span,
+            is_partial,
+            breakdown,
+            gap,
+            devices: vec![],
+            spans: vec![],
+        }
+    }
+}
+
+struct Search<'s, 'h> {
+    threads: &'s [Threads<'h>],
+    markers: &'s [Marker<'h>],
+    found: Found,
+}
+
+pub(super) fn find_steps<'h>(host: &Host, threads: &'h [Threads<'h>], chosen: Option<&Regex>) -> Result<Found> {
+    let (devices, markers) = (read_devices(host)?, read_markers(threads, chosen)?);
+    let found = Found { steps: Vec::new(), basis: None, devices, links: None, marker_lines: Vec::new() };
+    let mut search = Search { threads, markers: &markers, found };
+    let _ = match chosen {
+        Some(chosen) => search.chosen_markers(chosen)? || search.chosen_device_events(chosen),
+        None => {
+            search.explicit_markers()?
+                || search.step_lines()
+                || search.roots()?
+                || search.groups()?
+                || search.repeated_calls()?
+                || search.repeated_on_devices("module", infer::module_runs, infer::PROGRAMS_SHARE)
+                || search.function_runs()?
+                || search.repeated_on_devices("op", |device| infer::op_runs(device, |_| true), infer::OPS_SHARE)
+                || search.repeated_host_ops()?
+        }
+    };
+    let mut found = search.found;
+    fill_shares_by_time(&mut found);
+    flag_partial_steps(&mut found);
+    Ok(found)
+}
+
+/// Each way of finding steps returns whether it found any.
+impl<'h> Search<'_, 'h> {
+    fn with_role(&self, wanted: impl Fn(Role) -> bool) -> Vec<Marker<'h>> {
+        outermost(self.markers.iter().filter(|marker| wanted(marker.role)).cloned())
+    }
+
+    fn chosen_markers(&mut self, chosen: &Regex) -> Result<bool> {
+        self.use_markers(
+            &self.with_role(|role| role == Role::Chosen),
+            StepSource::Marker,
+            format!("events that match '{chosen}'"),
+        )
+    }
+
+    fn explicit_markers(&mut self) -> Result<bool> {
+        let explicit = || self.markers.iter().filter(|marker| marker.role == Role::Explicit);
+        let are_numbered = explicit().any(|marker| marker.number.is_some());
+        let markers = outermost(explicit().filter(|marker| marker.number.is_some() == are_numbered).cloned());
+        self.use_markers(&markers, StepSource::Marker, "step markers on the host".into())
+    }
+
+    fn roots(&mut self) -> Result<bool> {
+        let top = self.markers.iter().map(|marker| marker.role).filter(|role| matches!(role, Role::Root(_))).max();
+        let markers = self.with_role(|role| Some(role) == top);
+        let basis = markers.first().map_or(String::new(), |first| format!("root events such as {}", first.kind));
+        self.use_markers(&markers, StepSource::Marker, basis)
+    }
+
+    /// The groups that a profiler stored, as far as a GPU computed in them.
+    fn groups(&mut self) -> Result<bool> {
+        let has_groups = self.found.devices.iter().any(|device| device.ops().any(|op| op.cause.group().is_some()));
+        Ok(has_groups && self.add_markers(&[], StepSource::Marker, "the groups stored in the profile".into())?)
+    }
+
+    fn repeated_calls(&mut self) -> Result<bool> {
+        let calls = self.with_role(|role| role == Role::Call);
+        let runs = infer::into_runs(calls.iter().map(|call| (&*call.kind, call.span)));
+        let Some(pattern) = Pattern::find(&runs, infer::PROGRAMS_SHARE, 2) else { return Ok(false) };
+        let marker = |span: Timespan| {
+            let first = &calls[calls.partition_point(|call| call.span.begin_ps() < span.begin_ps())];
+            Marker { span, kind: pattern.heaviest.clone().into(), ..first.clone() }
+        };
+        let markers: Vec<Marker> = pattern.steps(&runs).into_iter().map(marker).collect();
+        self.use_markers(&markers, StepSource::Inferred, format!("the calls of function {}", pattern.heaviest))
+    }
+
+    /// A call that does not repeat, or else each function that TensorFlow ran for anyone but tf.data.
+    fn function_runs(&mut self) -> Result<bool> {
+        let mut markers = self.with_role(|role| matches!(role, Role::Call | Role::FunctionRun | Role::DataFunction));
+        let has_calls = markers.iter().any(|marker| marker.role == Role::Call);
+        markers.retain(|marker| marker.role == if has_calls { Role::Call } else { Role::FunctionRun });
+        if !has_calls && !markers.is_empty() {
+            // The run goes on in the executor's threads, and starts the functions that it calls there.
+            let links = self.found.links.insert(Links::read(self.threads)?);
+            let numbered: Vec<(&Marker, u32)> = markers.iter().zip(0..).collect();
+            for (span, step) in Tracer::new(links, &numbered).caused_spans() {
+                markers[step as usize].span = markers[step as usize].span.hull(span);
+            }
+            markers.sort();
+            markers.dedup_by(|inner, outer| inner.line != outer.line && outer.span.includes(inner.span));
+        }
+        self.use_markers(&markers, StepSource::Marker, "the runs of TensorFlow functions".into())
+    }
+
+    /// An eager loop on the host.
+    fn repeated_host_ops(&mut self) -> Result<bool> {
+        let mut ops = Vec::new();
+        for plane in self.threads {
+            let names: Vec<_> = plane.events.iter().map(|metadata| Some(metadata.name())).collect();
+            // Input pipelines run ahead at their own pace.
+            let is_op =
+                |name: &std::borrow::Cow<str>| framework_op_name(name).is_some() && !name.starts_with("Iterator::");
+            let names: Vec<_> = names.into_iter().map(|name| name.filter(is_op)).collect();
+            let pick = |_: &mut (), event: &crate::xplane::Event, span| {
+                Ok(Some(plane.events.index(event)).filter(|&name| names[name].is_some()).map(|name| (name, span)))
+            };
+            let lines = pick_events(plane.plane, |_| true, || (), pick)?;
+            let runs = |line: Vec<(usize, Timespan)>| {
+                infer::into_runs(line.into_iter().filter_map(|(name, span)| Some((names[name].as_deref()?, span))))
+            };
+            ops.extend((plane.first_line..).zip(lines.into_iter().map(runs)));
+        }
+        let busiest = ops.into_iter().max_by(|(_, a), (_, b)| infer::busy_ps(a).total_cmp(&infer::busy_ps(b)));
+        let Some((line, runs)) = busiest else { return Ok(false) };
+        let Some(pattern) = Pattern::find(&runs, infer::OPS_SHARE, 3) else { return Ok(false) };
+        let marker = |span| Marker { span, role: Role::Call, kind: "step".into(), number: None, group: None, line };
+        let markers: Vec<Marker> = pattern.steps(&runs).into_iter().map(marker).collect();
+        self.use_markers(&markers, StepSource::Inferred, format!("the runs of op {}", pattern.heaviest))
+    }
+
+    fn use_markers(&mut self, markers: &[Marker], source: StepSource, basis: String) -> Result<bool> {
+        Ok(!markers.is_empty() && self.add_markers(markers, source, basis)?)
+    }
+
+    fn add_markers(&mut self, markers: &[Marker], source: StepSource, basis: String) -> Result<bool> {
+        let (found, mut numbered) = (&mut self.found, Vec::new());
+        // Each replica's thread can mark the same step. Requests that merely overlap stay apart.
+        let mut latest = HashMap::<(&str, Option<i64>), usize>::default();
+        for marker in markers {
+            let can_merge = marker.number.is_some() || marker.role == Role::Chosen;
+            let key = (if marker.role == Role::Chosen { "" } else { &*marker.kind }, marker.number);
+            let same =
+                latest.get(&key).copied().filter(|&step| can_merge && found.steps[step].span.overlaps(marker.span));
+            let index = same.unwrap_or_else(|| {
+                let step = FoundStep::new(&marker.kind, source, marker.span, found.devices.len());
+                found.steps.push(FoundStep { number: marker.number, ..step });
+                found.steps.len() - 1
+            });
+            let step = &mut found.steps[index];
+            step.span = step.span.hull(marker.span);
+            step.marker = Some(step.span);
+            latest.insert(key, index);
+            numbered.push((marker, index as u32));
+        }
+        found.marker_lines = markers.iter().map(|marker| marker.line).collect();
+        assign_device_work(found, self.threads, &numbered, self.markers)?;
+        found.basis = Some(basis).filter(|_| !found.steps.is_empty());
+        Ok(found.basis.is_some())
+    }
+
+    /// A GPU's step line is derived from groups, which say more if its ops have them.
+    fn step_lines(&mut self) -> bool {
+        let has_groups =
+            |device: &Device| device.kind == PlaneKind::Gpu && device.ops().any(|op| op.cause.group().is_some());
+        if self.found.devices.iter().any(has_groups) {
+            return false;
+        }
+        let spans = |device: &Device| device.steps.iter().map(|step| step.span).collect();
+        let spans: Vec<Vec<Timespan>> = self.found.devices.iter().map(spans).collect();
+        let rows = self.use_device_steps(&spans, "step", StepSource::Marker, "the devices' step lines".into());
+        for (device, rows) in self.found.devices.iter().zip(rows) {
+            for (marked, row) in device.steps.iter().zip(rows).filter(|(marked, _)| marked.number.is_some()) {
+                let step = &mut self.found.steps[row];
+                step.number = marked.number;
+                if marked.name.parse::<i64>().is_err() {
+                    step.kind = marked.name.to_string();
+                }
+            }
+        }
+        // The cores mark the same step, so it lasts as long as on the slowest.
+        for step in &mut self.found.steps {
+            step.span =
+                step.shares.iter().flatten().copied().max_by_key(|share| share.duration_ps()).unwrap_or(step.span);
+        }
+        !self.found.steps.is_empty()
+    }
+
+    fn chosen_device_events(&mut self, chosen: &Regex) -> bool {
+        let modules = |device: &Device| {
+            let mut runs = infer::module_runs(device);
+            runs.retain(|name, _| chosen.is_match(name) || chosen.is_match(infer::short_name(name)));
+            runs
+        };
+        let mut all: Vec<Runs> = self.found.devices.par_iter().map(modules).collect();
+        if all.iter().all(Runs::is_empty) {
+            all = self
+                .found
+                .devices
+                .par_iter()
+                .map(|device| infer::op_runs(device, |name| chosen.is_match(name)))
+                .collect();
+        }
+        let kind = all.iter().flat_map(Runs::keys).next().map_or("", |name| infer::short_name(name)).to_owned();
+        let mut spans: Vec<Vec<Timespan>> =
+            all.into_iter().map(|runs| runs.into_values().flatten().collect()).collect();
+        spans.iter_mut().for_each(|spans| spans.sort());
+        self.use_device_steps(&spans, &kind, StepSource::Marker, format!("device events that match '{chosen}'"));
+        !self.found.steps.is_empty()
+    }
+
+    /// Finds the loop on the busiest device, and then its steps on all.
+    fn repeated_on_devices(&mut self, noun: &str, runs: impl Fn(&Device) -> Runs + Sync, share: f64) -> bool {
+        let all: Vec<Runs> = self.found.devices.par_iter().map(&runs).collect();
+        let busiest = all.iter().rev().max_by(|a, b| infer::busy_ps(a).total_cmp(&infer::busy_ps(b)));
+        // Two runs of an op are as likely two layers as two steps.
+        let least_runs = if noun == "module" { 2 } else { 3 };
+        let Some(pattern) = busiest.and_then(|runs| Pattern::find(runs, share, least_runs)) else { return false };
+        let spans: Vec<Vec<Timespan>> = all.iter().map(|runs| pattern.steps(runs)).collect();
+        let kind = if noun == "module" { infer::short_name(&pattern.heaviest) } else { "step" };
+        self.use_device_steps(&spans, kind, StepSource::Inferred, format!("the runs of {noun} {}", pattern.heaviest));
+        true
+    }
+
+    /// Makes steps of each device's spans, and returns the step of each span.
+    fn use_device_steps(
+        &mut self,
+        spans: &[Vec<Timespan>],
+        kind: &str,
+        source: StepSource,
+        basis: String,
+    ) -> Vec<Vec<usize>> {
+        let (rows, count) = align_devices(spans);
+        self.found.steps = vec![FoundStep::new(kind, source, Timespan::default(), spans.len()); count];
+        for (device, (spans, rows)) in spans.iter().zip(&rows).enumerate() {
+            spans.iter().zip(rows).for_each(|(span, &row)| self.found.steps[row].shares[device] = Some(*span));
+        }
+        for step in &mut self.found.steps {
+            step.span = step.shares.iter().flatten().copied().reduce(Timespan::hull).unwrap_or_default();
+        }
+        self.found.basis = Some(basis).filter(|_| count > 0);
+        rows
+    }
+}
+
+fn ops_starting_in(device: &Device, span: Timespan) -> impl Iterator<Item = &[super::devices::DeviceOp]> {
+    device.lines.iter().map(move |ops| {
+        let place = |at_ps: i64| ops.partition_point(|op| op.span.begin_ps() < at_ps);
+        &ops[place(span.begin_ps())..place(span.end_ps())]
+    })
+}
+
+/// A device that nothing ties to the steps takes part in each with what it did meanwhile.
+fn fill_shares_by_time(found: &mut Found) {
+    for (index, device) in found.devices.iter().enumerate() {
+        if found.steps.iter().all(|step| step.shares[index].is_none()) {
+            for step in &mut found.steps {
+                let ends = ops_starting_in(device, step.span).flat_map(|ops| ops.first().into_iter().chain(ops.last()));
+                step.shares[index] =
+                    ends.map(|op| op.span).reduce(Timespan::hull).and_then(|share| share.intersection(step.span));
+            }
+        }
+    }
+}
+
+/// A step at an end of the capture is cut off if it has clearly fewer device ops than is usual for its kind. With
+/// asynchronous dispatch, the last several markers can have none at all.
+fn flag_partial_steps(found: &mut Found) {
+    let count_ops = |step: &FoundStep| {
+        let shares = found.devices.iter().zip(&step.shares).filter_map(|(device, share)| Some((device, (*share)?)));
+        shares.flat_map(|(device, share)| ops_starting_in(device, share)).map(<[_]>::len).sum::<usize>()
+    };
+    let counts: Vec<usize> = found.steps.par_iter().map(count_ops).collect();
+    let with_work = counts.iter().rposition(|&count| count > 0).map_or(0, |last| last + 1);
+    let mut by_kind = HashMap::<&str, Vec<usize>>::default();
+    found
+        .steps
+        .iter()
+        .zip(&counts[..with_work])
+        .for_each(|(step, count)| by_kind.entry(&step.kind).or_default().push(*count));
+    by_kind.values_mut().for_each(|counts| counts.sort_unstable());
+    let is_short = |index: usize| {
+        let usual = by_kind.get(&*found.steps[index].kind).map_or(0, |counts| counts[counts.len() / 2]);
+        (counts[index] as f64) < 0.9 * usual as f64
+    };
+    let ends = [0].into_iter().chain(with_work.saturating_sub(1)..counts.len());
+    let cut: Vec<usize> = ends.filter(|&index| index < counts.len() && is_short(index)).collect();
+    cut.into_iter().for_each(|index| found.steps[index].is_partial = true);
+}

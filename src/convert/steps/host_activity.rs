@@ -1,0 +1,166 @@
+//! What the host's threads were doing.
+
+use anyhow::Result;
+use foldhash::HashSet;
+
+use super::find::Found;
+use super::markers::Threads;
+use crate::convert::coverage::{Coverage, push_joined};
+use crate::convert::functions::is_compilation;
+use crate::convert::ops::{Activity, OpKind, framework_op_name};
+use crate::xplane::StatType::*;
+use crate::xplane::{Event, Order, Piece, Timespan};
+
+/// What an event shows, going by its name.
+#[derive(Clone, Copy, PartialEq)]
+enum Sign {
+    Input,
+    /// Input on a thread that drives the steps. Other threads prefetch.
+    InputIfDriving,
+    Compile,
+    Launch,
+    /// The runtime prepares launches, unless an op that runs on the CPU is in it.
+    Dispatch,
+    CpuOp,
+    Other,
+    /// It waits, or only wraps what has its own events.
+    Nothing,
+}
+
+const SIGNS: usize = Sign::Nothing as usize;
+
+const WRAPPERS: [&str; 9] = [
+    "EagerExecute",
+    "EagerLocalExecute",
+    "EagerKernelExecute",
+    "KernelAndDeviceFunc::Run",
+    "TFE_Py_Execute",
+    "TFE_Py_FastPathExecute",
+    "FunctionRun",
+    "SessionRun",
+    "ProcessFunctionLibraryRuntime::Run",
+];
+const WAITS: [&str; 7] =
+    ["Wait", "wait", "Synchronize", "block_until_ready", "BlockHostUntil", "semaphore", "Semaphore"];
+const DISPATCHERS: [&str; 8] = [
+    "PjitFunction(",
+    "LoadedExecutable",
+    "ExecuteThunks",
+    "XLA GPU module",
+    "tpu::System::Execute",
+    "EnqueueProgram",
+    "ExecuteReplicated",
+    "KernelLaunch",
+];
+
+fn sign(name: &str, device_ops: Option<&HashSet<&str>>) -> Sign {
+    let has = |fragments: &[&str]| fragments.iter().any(|fragment| name.contains(fragment));
+    if name.starts_with("IteratorGetNext") && !name.ends_with("Send") && !name.ends_with("Recv") {
+        Sign::Input
+    } else if let Some(op) = framework_op_name(name) {
+        device_ops.map_or(Sign::Other, |ops| if ops.contains(op) { Sign::Dispatch } else { Sign::CpuOp })
+    } else if name.starts_with('$') && name.ends_with(" __next__") {
+        Sign::InputIfDriving
+    } else if is_compilation(name) {
+        Sign::Compile
+    } else if WRAPPERS.iter().any(|wrapper| name.starts_with(wrapper)) || has(&WAITS) {
+        Sign::Nothing
+    } else if device_ops.is_some() && (name == "ExecutorState::Process" || has(&DISPATCHERS)) {
+        Sign::Dispatch
+    } else {
+        Sign::Other
+    }
+}
+
+/// The time of each host class. The classes overlap; the breakdown gives each instant to the first.
+pub(super) fn host_activity(threads: &[Threads], found: &Found) -> Result<Vec<(Activity, Coverage)>> {
+    let accelerators = || found.devices.iter().filter(|device| device.is_accelerator());
+    let sites = accelerators().flat_map(|device| device.sites.iter()).filter(|site| site.op.kind == OpKind::Framework);
+    let device_ops: Option<HashSet<&str>> =
+        accelerators().next().map(|_| sites.map(|site| site.op.name.as_str()).collect());
+    let mut wholes: Vec<Timespan> = found.steps.iter().map(|step| step.marker.unwrap_or(step.span)).collect();
+    wholes.sort();
+    let marker_lines: HashSet<u32> = found.marker_lines.iter().copied().collect();
+    let [mut input, mut compile, mut launch, mut other] = [const { Vec::new() }; 4];
+    for plane in threads {
+        for (line, mut signs) in (plane.first_line..).zip(read_signs(plane, device_ops.as_ref(), &wholes)?) {
+            let is_driving = if marker_lines.is_empty() {
+                !signs[Sign::Dispatch as usize].is_empty()
+            } else {
+                marker_lines.contains(&line)
+            };
+            let mut take = |sign: Sign| std::mem::take(&mut signs[sign as usize]);
+            input.append(&mut take(Sign::Input));
+            if is_driving { &mut input } else { &mut other }.append(&mut take(Sign::InputIfDriving));
+            compile.append(&mut take(Sign::Compile));
+            let cpu_ops = Coverage::from(take(Sign::CpuOp));
+            launch.extend(Coverage::from(take(Sign::Dispatch)).difference(&cpu_ops).spans());
+            launch.append(&mut take(Sign::Launch));
+            other.extend(cpu_ops.spans());
+            other.append(&mut take(Sign::Other));
+        }
+    }
+    let ((input, compile), (launch, other)) =
+        rayon::join(|| (input.into(), compile.into()), || rayon::join(|| launch.into(), || other.into()));
+    Ok(vec![
+        (Activity::Input, input),
+        (Activity::Compile, compile),
+        (Activity::KernelLaunch, launch),
+        (Activity::HostCompute, other),
+    ])
+}
+
+/// For each line, the spans of each sign. `wholes` are the steps' markers, or the steps, in order.
+fn read_signs(
+    plane: &Threads,
+    device_ops: Option<&HashSet<&str>>,
+    wholes: &[Timespan],
+) -> Result<Vec<[Vec<Timespan>; SIGNS]>> {
+    let signs: Vec<Sign> = plane.events.iter().map(|metadata| sign(&metadata.name(), device_ops)).collect();
+    let telling_stats = [CorrelationId, InputStageName, TfFunctionCall];
+    let reads_stats = telling_stats.into_iter().any(|kind| plane.stats.defines(kind));
+    let by_stats = |event: &Event| {
+        let [launch, stage, call] =
+            plane.stats.pick(event.stats(), telling_stats)?.map(|value| value != crate::xplane::Value::Empty);
+        anyhow::Ok(
+            [(launch, Sign::Launch), (stage, Sign::InputIfDriving), (call, Sign::Nothing)]
+                .into_iter()
+                .find(|(is, _)| *is),
+        )
+    };
+    // An event around a whole step, such as its marker or an epoch, says nothing about any instant.
+    let shortest_ps = wholes.iter().map(|whole| whole.duration_ps()).min().unwrap_or(u64::MAX);
+    let is_around_step = |span: Timespan| {
+        span.duration_ps() >= shortest_ps
+            && wholes
+                .get(wholes.partition_point(|whole| whole.begin_ps() < span.begin_ps()))
+                .is_some_and(|whole| span.includes(*whole))
+    };
+    let read = |_: &mut (), piece: &Piece| {
+        let mut spans: [Vec<Timespan>; SIGNS] = Default::default();
+        piece.for_each(|event| {
+            let Some(span) = event.timespan().filter(|span| span.duration_ps() > 0) else { return Ok(()) };
+            let mut sign = signs[plane.events.index(event)];
+            if sign == Sign::Other && reads_stats && plane.stats.has_any(event.stats(), telling_stats)? {
+                sign = by_stats(event)?.map_or(sign, |(_, sign)| sign);
+            }
+            if sign != Sign::Nothing && !(sign == Sign::Other && is_around_step(span)) {
+                push_joined(&mut spans[sign as usize], span);
+            }
+            Ok(())
+        })?;
+        Ok((piece.line_index, spans))
+    };
+    let mut lines = vec![<[Vec<Timespan>; SIGNS]>::default(); plane.plane.lines.len()];
+    plane.plane.scan(
+        |_| true,
+        Order::Interleaved,
+        || (),
+        read,
+        |(line, spans): (usize, [Vec<Timespan>; SIGNS])| {
+            lines[line].iter_mut().zip(spans).for_each(|(all, mut new)| all.append(&mut new));
+            Ok(())
+        },
+    )?;
+    Ok(lines)
+}

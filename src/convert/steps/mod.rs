@@ -1,0 +1,234 @@
+//! Steps: finding them, and saying where each one's time went.
+//!
+//! [`find`] gives each host's steps from its [`markers`], or else [`infer`]s them, and [`links`] ties device work to
+//! them. [`breakdown`] classifies their time, and [`combine`] matches the steps of several hosts.
+
+mod align;
+mod assign;
+mod breakdown;
+mod clock;
+mod combine;
+mod devices;
+mod find;
+mod host_activity;
+mod infer;
+mod links;
+mod markers;
+mod select;
+mod summary;
+
+use std::ops::Index;
+
+use anyhow::Result;
+use regex::Regex;
+
+use super::evidence::{self, Evidence};
+use super::ops::Activity;
+use crate::run::{Host, Run};
+use crate::xplane::Timespan;
+pub use select::{StepRange, narrow_to_steps};
+pub use summary::{Member, Summary};
+
+/// How to find steps, and which of them to report.
+#[derive(Clone, Debug, Default)]
+pub struct StepOptions {
+    /// Each event in whose name this is found marks a step, in place of the profile's own markers.
+    pub marker: Option<Regex>,
+    /// Only these steps.
+    pub range: Option<StepRange>,
+}
+
+/// What [`step_events`] works out besides each step and its hosts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum StepDetail {
+    /// Nothing more.
+    #[default]
+    Steps,
+    /// The breakdown of each device.
+    Devices,
+    /// The classified spans of each host.
+    Spans,
+}
+
+/// How a step was found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StepSource {
+    /// The profile marks it.
+    Marker,
+    /// It is one round of what repeats.
+    Inferred,
+}
+
+impl StepSource {
+    /// `marker` or `inferred`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Marker => "marker",
+            Self::Inferred => "inferred",
+        }
+    }
+}
+
+/// Picoseconds for each [`Activity`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Breakdown([u64; Activity::ALL.len()]);
+
+impl Breakdown {
+    /// The classes with their times.
+    pub fn iter(&self) -> impl Iterator<Item = (Activity, u64)> + use<> {
+        Activity::ALL.into_iter().zip(self.0)
+    }
+
+    /// The sum of all classes.
+    pub fn total_ps(&self) -> u64 {
+        self.0.iter().fold(0, |sum, part| sum.saturating_add(*part))
+    }
+
+    /// The sum of two.
+    pub fn plus(mut self, other: &Self) -> Self {
+        self.0.iter_mut().zip(other.0).for_each(|(ours, theirs)| *ours = ours.saturating_add(theirs));
+        self
+    }
+}
+
+impl Index<Activity> for Breakdown {
+    type Output = u64;
+
+    fn index(&self, activity: Activity) -> &u64 {
+        &self.0[activity as usize]
+    }
+}
+
+/// The steps of a run.
+#[derive(Clone, Debug, Default)]
+pub struct StepReport {
+    /// The selected steps, in order.
+    pub steps: Vec<Step>,
+    /// What marks the steps, or what they were inferred from.
+    pub basis: Option<String>,
+    /// Figures over the complete ones among them.
+    pub summary: Option<Summary>,
+    /// What the user should know about these figures.
+    pub notes: Vec<String>,
+}
+
+/// One step, over all hosts.
+#[derive(Clone, Debug)]
+pub struct Step {
+    /// Its place among all steps of the run, from 0.
+    pub index: usize,
+    /// The earliest start on any host.
+    pub start_ps: i64,
+    /// From its start to the next step's.
+    pub period_ps: Option<u64>,
+    /// Whether an end of the capture cut it off, on any host.
+    pub is_partial: bool,
+    /// Whether it took far longer than the others.
+    pub is_outlier: bool,
+    /// The step on each host that has it.
+    pub hosts: Vec<HostStep>,
+    slowest: usize,
+}
+
+impl Step {
+    /// The host on which it took longest, which gives the step its name, duration and breakdown.
+    pub fn slowest(&self) -> &HostStep {
+        &self.hosts[self.slowest]
+    }
+
+    /// The time on its slowest host.
+    pub fn duration_ps(&self) -> u64 {
+        self.slowest().span.duration_ps()
+    }
+}
+
+/// One step on one host.
+#[derive(Clone, Debug)]
+pub struct HostStep {
+    /// The name of the host.
+    pub host: String,
+    /// What the steps of its kind are called, such as `train`.
+    pub kind: String,
+    /// The user's number.
+    pub number: Option<i64>,
+    /// How it was found.
+    pub source: StepSource,
+    /// Its marker on the host, if it has one.
+    pub marker: Option<Timespan>,
+    /// Its marker and its device work, less the time that it queued behind earlier steps.
+    pub span: Timespan,
+    /// Whether an end of the capture cut it off.
+    pub is_partial: bool,
+    /// The time in `span`, over all devices.
+    pub breakdown: Breakdown,
+    /// The time from its end to the start of the next step.
+    pub gap: Breakdown,
+    /// Its part on each device that took part.
+    pub devices: Vec<DeviceStep>,
+    /// With [`StepDetail::Spans`]: the stretches that make up `breakdown`, in order.
+    pub spans: Vec<(Timespan, Activity)>,
+}
+
+impl HostStep {
+    /// Its kind and number, as in `train 41`.
+    pub fn name(&self) -> String {
+        self.number.map_or(self.kind.clone(), |number| format!("{} {number}", self.kind))
+    }
+}
+
+/// One step on one device.
+#[derive(Clone, Debug, Default)]
+pub struct DeviceStep {
+    /// The name of the device.
+    pub device: String,
+    /// From its first op in the step to its last, or its own step marker.
+    pub span: Timespan,
+    /// The time in `span` during which it computed.
+    pub compute_ps: u64,
+    /// The time in collectives during which it did not compute.
+    pub exposed_communication_ps: u64,
+    /// The time in collectives during which it computed too.
+    pub overlapped_communication_ps: u64,
+    /// On a TPU, the self time of each HLO category, by name.
+    pub categories_ps: Vec<(String, u64)>,
+    /// With [`StepDetail::Devices`]: the time in `span`, going by this device and its host alone.
+    pub breakdown: Option<Breakdown>,
+}
+
+/// Finds the steps of a run, and classifies their time.
+pub fn step_events(run: &Run, options: &StepOptions, detail: StepDetail) -> Result<StepReport> {
+    let (mut hosts, mut basis, mut evidence) = (Vec::new(), None, Evidence::default());
+    let read_host = |host: &Host| {
+        let threads = markers::threads_of(host)?;
+        let found = find::find_steps(host, &threads, options.marker.as_ref())?;
+        let (steps, outside_share) = breakdown::classify(host, &threads, &found, detail)?;
+        Ok((steps, found.basis, outside_share, Evidence::of(host)))
+    };
+    let input_notes = run.map_hosts(read_host, |(steps, host_basis, outside_share, host_evidence)| {
+        evidence.merge(host_evidence);
+        if let Some(first) = steps.first().filter(|_| outside_share > 0.25) {
+            evidence.note(format!(
+                "{}: {:.0}% of the devices' busy time is before the first step or after the last",
+                first.host,
+                100.0 * outside_share
+            ));
+        }
+        basis = basis.take().or(host_basis);
+        hosts.push(steps);
+    })?;
+    let mut steps = combine::combine(hosts);
+    let all_names: Vec<String> = steps.iter().take(5).map(|step| step.slowest().name()).collect();
+    if let Some(range) = &options.range {
+        range.retain(&mut steps)?;
+    }
+    if let Some(window) = run.selection().window {
+        steps.retain(|step| step.hosts.iter().any(|host| host.span.overlaps(window)));
+    }
+    steps.retain(|step| run.selection().wants_name([step.slowest().name().as_str()]));
+    if steps.is_empty() {
+        let lack = options.marker.as_ref().map_or(evidence::NO_STEPS.into(), evidence::no_marker);
+        evidence.explain_no_rows(run, &lack, all_names.iter().map(String::as_str));
+    }
+    let summary = summary::summarize(&mut steps, &mut evidence);
+    Ok(StepReport { steps, basis, summary, notes: evidence.into_notes(input_notes) })
+}

@@ -1,0 +1,207 @@
+//! What the complete steps have in common, and which steps, devices and hosts stand out.
+
+use std::collections::BTreeMap;
+
+use super::{Breakdown, Step};
+use crate::convert::evidence::Evidence;
+use crate::convert::ops::Activity;
+
+/// Figures over the complete steps of the commonest kind. Percentiles are nearest-rank.
+#[derive(Clone, Debug)]
+pub struct Summary {
+    /// What those steps are called.
+    pub kind: String,
+    /// How many there are.
+    pub steps: usize,
+    /// Of their durations.
+    pub median_ps: u64,
+    /// Likewise.
+    pub p90_ps: u64,
+    /// Likewise.
+    pub min_ps: u64,
+    /// Likewise.
+    pub max_ps: u64,
+    /// Likewise.
+    pub mean_ps: u64,
+    /// Their sample standard deviation, if there are several.
+    pub stddev_ps: Option<u64>,
+    /// The median time from one start to the next.
+    pub median_period_ps: Option<u64>,
+    /// The throughput, going by the mean period.
+    pub steps_per_s: Option<f64>,
+    /// The sum of their breakdowns and of the gaps between them.
+    pub time: Breakdown,
+    /// The class that most limits the job.
+    pub bound: Activity,
+    /// Each device's usual part in a step.
+    pub devices: Vec<Member>,
+    /// Each host's.
+    pub hosts: Vec<Member>,
+}
+
+/// The medians of one device or host.
+#[derive(Clone, Debug)]
+pub struct Member {
+    /// The name of the host.
+    pub host: String,
+    /// The name of the device, if it is one.
+    pub device: Option<String>,
+    /// The time that it spends in a step.
+    pub duration_ps: u64,
+    /// That time without collectives, in which it may be waiting for the others.
+    pub own_work_ps: u64,
+    /// Whether its own work takes clearly longer than that of its peers.
+    pub is_straggler: bool,
+}
+
+fn percentile(sorted: &[u64], percent: usize) -> Option<u64> {
+    sorted.get((sorted.len() * percent).div_ceil(100).saturating_sub(1)).copied()
+}
+
+fn sorted(values: impl IntoIterator<Item = u64>) -> Vec<u64> {
+    let mut values: Vec<u64> = values.into_iter().collect();
+    values.sort_unstable();
+    values
+}
+
+fn median(values: impl IntoIterator<Item = u64>) -> Option<u64> {
+    percentile(&sorted(values), 50)
+}
+
+/// The kind with the most complete steps.
+pub(super) fn main_kind<'s>(complete_kinds: impl Iterator<Item = &'s str>) -> Option<&'s str> {
+    let mut counts = BTreeMap::<&str, usize>::new();
+    complete_kinds.for_each(|kind| *counts.entry(kind).or_default() += 1);
+    // Training comes before evaluation that has as many steps.
+    counts.into_iter().rev().max_by_key(|(kind, count)| (*count, kind.starts_with("train"))).map(|(kind, _)| kind)
+}
+
+/// Also flags the outliers.
+pub(super) fn summarize(steps: &mut [Step], evidence: &mut Evidence) -> Option<Summary> {
+    let complete = || steps.iter().filter(|step| !step.is_partial);
+    let Some(kind) = main_kind(complete().map(|step| step.slowest().kind.as_str())).map(str::to_owned) else {
+        if !steps.is_empty() {
+            evidence.note("the capture's ends cut off every selected step, so there is no summary; record for longer");
+        }
+        return None;
+    };
+    let counts = |step: &Step| !step.is_partial && step.slowest().kind == kind;
+    let counted: Vec<&Step> = steps.iter().filter(|step| counts(step)).collect();
+    if counted.len() < complete().count() {
+        evidence.note(format!("the summary covers the steps called '{kind}'; --filter selects others"));
+    }
+    let durations = sorted(counted.iter().map(|step| step.duration_ps()));
+    // The time up to a step of another kind, such as an evaluation, is not that of this loop.
+    let leads_on = |step: &&&Step| {
+        let next = steps.binary_search_by_key(&(step.index + 1), |step| step.index).ok();
+        next.is_none_or(|next| steps[next].slowest().kind == kind)
+    };
+    let periods = sorted(counted.iter().filter(leads_on).filter_map(|step| step.period_ps));
+    let sum = |values: &[u64]| values.iter().map(|&value| u128::from(value)).sum::<u128>();
+    let mean_ps = (sum(&durations) / durations.len() as u128) as u64;
+    let squares: f64 = durations.iter().map(|&duration_ps| (duration_ps.abs_diff(mean_ps) as f64).powi(2)).sum();
+    let gaps = counted.iter().filter(leads_on).map(|step| &step.slowest().gap);
+    let time =
+        counted.iter().map(|step| &step.slowest().breakdown).chain(gaps).fold(Breakdown::default(), Breakdown::plus);
+    let median_ps = percentile(&durations, 50)?;
+    let summary = Summary {
+        steps: counted.len(),
+        median_ps,
+        p90_ps: percentile(&durations, 90)?,
+        min_ps: *durations.first()?,
+        max_ps: *durations.last()?,
+        mean_ps,
+        stddev_ps: (durations.len() > 1).then(|| (squares / (durations.len() - 1) as f64).sqrt().round() as u64),
+        median_period_ps: percentile(&periods, 50),
+        steps_per_s: (sum(&periods) > 0).then(|| periods.len() as f64 * 1e12 / sum(&periods) as f64),
+        bound: bound(&time),
+        time,
+        devices: devices(&counted),
+        hosts: hosts(&counted),
+        kind: kind.clone(),
+    };
+    let (duration_limit, period_limit) = (outlier_limit(&durations), outlier_limit(&periods));
+    let is_late = |step: &Step| step.period_ps > Some(period_limit) && leads_on(&&step);
+    let outliers: Vec<bool> =
+        steps.iter().map(|step| counts(step) && (step.duration_ps() > duration_limit || is_late(step))).collect();
+    steps.iter_mut().zip(outliers).for_each(|(step, is_outlier)| step.is_outlier = is_outlier);
+    Some(summary)
+}
+
+/// Well beyond the noise, going by the median deviation, and at least a quarter over the median.
+fn outlier_limit(sorted: &[u64]) -> u64 {
+    let Some(middle) = percentile(sorted, 50).filter(|_| sorted.len() >= 3) else { return u64::MAX };
+    let deviation = median(sorted.iter().map(|value| value.abs_diff(middle))).unwrap_or(0);
+    middle.saturating_add(deviation.saturating_mul(5).max(middle / 4))
+}
+
+/// The largest class in the largest group. A slow host shows as several classes, which together can outweigh a
+/// device that outweighs each.
+fn bound(time: &Breakdown) -> Activity {
+    use Activity::*;
+    let groups: [&[Activity]; 6] = [
+        &[KernelLaunch, HostCompute, Idle],
+        &[Compile],
+        &[Input],
+        &[DeviceToDevice, HostToDevice, DeviceToHost],
+        &[Collectives],
+        &[DeviceCompute],
+    ];
+    let largest =
+        groups.into_iter().max_by_key(|group| group.iter().map(|&class| u128::from(time[class])).sum::<u128>());
+    largest.into_iter().flatten().copied().max_by_key(|&class| time[class]).unwrap_or(Idle)
+}
+
+fn devices(steps: &[&Step]) -> Vec<Member> {
+    let hosts = steps.iter().flat_map(|step| &step.hosts);
+    members(hosts.flat_map(|host| {
+        host.devices.iter().map(|device| {
+            let duration_ps = device.span.duration_ps();
+            (
+                (host.host.as_str(), Some(device.device.as_str())),
+                duration_ps,
+                duration_ps - device.exposed_communication_ps,
+            )
+        })
+    }))
+}
+
+fn hosts(steps: &[&Step]) -> Vec<Member> {
+    members(steps.iter().flat_map(|step| &step.hosts).map(|host| {
+        let duration_ps = host.span.duration_ps();
+        ((host.host.as_str(), None), duration_ps, duration_ps - host.breakdown[Activity::Collectives])
+    }))
+}
+
+fn members<'s>(parts: impl Iterator<Item = ((&'s str, Option<&'s str>), u64, u64)>) -> Vec<Member> {
+    let (mut places, mut samples) = (foldhash::HashMap::default(), Vec::<(_, Vec<u64>, Vec<u64>)>::new());
+    for (name, duration_ps, own_work_ps) in parts {
+        let place = *places.entry(name).or_insert(samples.len());
+        if place == samples.len() {
+            samples.push((name, Vec::new(), Vec::new()));
+        }
+        samples[place].1.push(duration_ps);
+        samples[place].2.push(own_work_ps);
+    }
+    let member = |((host, device), durations, own_work): ((&str, Option<&str>), Vec<u64>, Vec<u64>)| Member {
+        host: host.into(),
+        device: device.map(str::to_owned),
+        duration_ps: median(durations).unwrap_or(0),
+        own_work_ps: median(own_work).unwrap_or(0),
+        is_straggler: false,
+    };
+    let mut members: Vec<Member> = samples.into_iter().map(member).collect();
+    // SparseCores do other work than TensorCores, and a device that hardly takes part is no peer of those that do.
+    for is_sparse_core in [false, true] {
+        let is_peer =
+            |member: &Member| member.device.as_ref().is_some_and(|name| name.contains("SparseCore")) == is_sparse_core;
+        let most_ps =
+            members.iter().filter(|member| is_peer(member)).map(|member| member.duration_ps).max().unwrap_or(0);
+        let peers = members.iter().filter(|member| is_peer(member) && member.duration_ps >= most_ps / 20);
+        let usual_ps = median(peers.map(|member| member.own_work_ps)).unwrap_or(0);
+        for member in members.iter_mut().filter(|member| is_peer(member)) {
+            member.is_straggler = member.own_work_ps.saturating_sub(usual_ps) > (usual_ps / 10).max(most_ps / 50);
+        }
+    }
+    members
+}
