@@ -62,7 +62,7 @@ fn write_field(key: &str, value: &Cell, out: &mut dyn Write) -> Result<()> {
         }
         value => serde_json::to_string(value)?,
     };
-    Ok(write!(out, "  \"{key}\": {json}")?)
+    Ok(out.write_all(&escape_for_terminals(format!("  \"{key}\": {json}").into()))?)
 }
 
 pub(super) fn encode_in_chunks(
@@ -103,7 +103,23 @@ pub(super) fn encode(format: Format, table: &Table, rows: &[usize]) -> Result<Ve
         chunk.pop();
         chunk.push(b'}');
     }
-    Ok(chunk)
+    Ok(escape_for_terminals(chunk))
+}
+
+/// JSON leaves some characters as they are that a terminal acts on.
+fn escape_for_terminals(json: Vec<u8>) -> Vec<u8> {
+    if json.is_ascii() {
+        return json;
+    }
+    let mut escaped = String::with_capacity(json.len());
+    for letter in String::from_utf8_lossy(&json).chars() {
+        if is_unprintable(letter) && !letter.is_ascii() {
+            escaped.push_str(&format!("\\u{:04x}", u32::from(letter)))
+        } else {
+            escaped.push(letter)
+        }
+    }
+    escaped.into()
 }
 
 fn csv_field(cell: &Cell, field: &mut Vec<u8>) -> Result<()> {
@@ -117,7 +133,7 @@ fn csv_field(cell: &Cell, field: &mut Vec<u8>) -> Result<()> {
             }
             field.extend(escape(text, |letter| is_unprintable(letter) && !matches!(letter, '\n' | '\t')).as_bytes());
         }
-        other => serde_json::to_writer(field, other)?,
+        other => *field = escape_for_terminals(serde_json::to_vec(other)?),
     }
     Ok(())
 }

@@ -33,8 +33,9 @@ pub(super) fn shorten(name: &str, width: usize) -> Cow<'_, str> {
     }
     let demangled = name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(name).ok()?.demangle().ok()).flatten();
     let name = demangled.as_deref().map_or(name.into(), printable);
-    let is_cpp =
-        name.starts_with("void ") || (name.contains("::") && name.ends_with([')', '>'])) || demangled.is_some();
+    let is_cpp = name.starts_with("void ")
+        || ((name.contains("::") || name.contains('*')) && name.ends_with([')', '>']))
+        || demangled.is_some();
     let name = if is_cpp && name.width() > width { shorten_cpp(&name, width).into() } else { name };
     // The end of a scope path says the most.
     cut(&name, width, if name.contains('/') { width / 4 } else { width * 2 / 3 }).into()

@@ -78,31 +78,26 @@ fn describe(head: &[u8], path: Option<&Path>, damage: Option<Damage>) -> anyhow:
     }
 }
 
-/// The first fields of the message in the file's first field, as far as `head` shows them.
-fn first_inner_fields(head: &[u8]) -> Vec<Field> {
+/// The first field of the message in the file's first field.
+fn first_inner_field(head: &[u8]) -> Option<Field> {
     let read = |start: u64| Field::read(head.get(start as usize..)?, start, u64::MAX).ok();
-    let first = read(0).filter(|field| field.number == 1).and_then(|field| read(field.body().ok()?.start));
-    std::iter::successors(first, |field| read(field.end)).take(2).collect()
+    read(read(0).filter(|field| field.number == 1)?.body().ok()?.start)
 }
 
 /// A plane starts with its id or its name.
 fn starts_like_profile(head: &[u8]) -> bool {
-    first_inner_fields(head)
-        .first()
-        .is_some_and(|field| field.number == 2 || (field.number == 1 && field.int().is_ok()))
+    first_inner_field(head).is_some_and(|field| field.number == 2 || (field.number == 1 && field.int().is_ok()))
 }
 
-/// An `HloProto` starts with a module's name and its entry's name, a bare module with these two themselves.
+/// An `HloProto` starts with its module's name, and a bare module with its own and its entry's.
 fn starts_like_module(head: &[u8]) -> bool {
-    let are_names = |fields: &[Field]| {
-        let is_name = |field: &Field| {
-            let name = field.body().ok().and_then(|range| head.get(range.start as usize..range.end as usize));
-            name.is_some_and(|name| name.iter().all(u8::is_ascii_graphic))
-        };
-        matches!(fields, [first, second] if (first.number, second.number) == (1, 2) && fields.iter().all(is_name))
+    let is_name = |field: Option<Field>, number| {
+        let range = field.filter(|field| field.number == number).and_then(|field| field.body().ok());
+        let name = range.and_then(|range| head.get(range.start as usize..range.end as usize));
+        name.is_some_and(|name| !name.is_empty() && name.iter().all(u8::is_ascii_graphic))
     };
-    let outer: Vec<Field> = Message { bytes: head, offset: 0 }.map_while(Result::ok).take(2).collect();
-    are_names(&first_inner_fields(head)) || are_names(&outer)
+    let mut outer = Message { bytes: head, offset: 0 }.map_while(Result::ok);
+    is_name(first_inner_field(head), 1) || (is_name(outer.next(), 1) && is_name(outer.next(), 2))
 }
 
 fn identify(head: &[u8], path: Option<&Path>) -> Option<String> {

@@ -44,7 +44,10 @@ impl FromStr for NamePattern {
     fn from_str(text: &str) -> Result<Self> {
         let text = text.trim();
         ensure!(!text.is_empty(), "the name is empty");
-        let build = |pattern: &str| RegexBuilder::new(pattern).case_insensitive(true).build();
+        // A match that ends a word comes first, so that "1|10" takes all of "10".
+        let build = |pattern: &str| {
+            RegexBuilder::new(&format!(r"(?:{pattern})(?-u:\b)|(?:{pattern})")).case_insensitive(true).build()
+        };
         // A name such as "[::1" is no regular expression, and stands for itself.
         Ok(Self { text: text.into(), regex: build(text).or_else(|_| build(&regex::escape(text)))? })
     }

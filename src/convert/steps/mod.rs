@@ -25,7 +25,7 @@ use regex::Regex;
 use super::evidence::{self, Evidence};
 use super::ops::Activity;
 use crate::run::{Host, Run};
-use crate::xplane::Timespan;
+use crate::xplane::{PlaneKind, Timespan};
 pub use select::{StepRange, narrow_to_steps};
 pub use summary::{Member, Summary};
 
@@ -193,6 +193,13 @@ pub struct DeviceStep {
     pub categories_ps: Vec<(String, u64)>,
     /// With [`StepDetail::Devices`]: the time in `span`, going by this device and its host alone.
     pub breakdown: Option<Breakdown>,
+}
+
+impl DeviceStep {
+    /// A SparseCore does other work than the TensorCores, and is not averaged with them.
+    pub fn is_sparse_core(&self) -> bool {
+        PlaneKind::of(&self.device) == PlaneKind::SparseCore
+    }
 }
 
 /// Finds the steps of a run, and classifies their time.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::{Breakdown, Step};
 use crate::convert::evidence::Evidence;
 use crate::convert::ops::Activity;
+use crate::xplane::PlaneKind;
 
 /// Figures over the complete steps of the commonest kind. Percentiles are nearest-rank.
 #[derive(Clone, Debug)]
@@ -193,8 +194,9 @@ fn members<'s>(parts: impl Iterator<Item = ((&'s str, Option<&'s str>), u64, u64
     let mut members: Vec<Member> = samples.into_iter().map(member).collect();
     // SparseCores do other work than TensorCores, and a device that hardly takes part is no peer of those that do.
     for is_sparse_core in [false, true] {
-        let is_peer =
-            |member: &Member| member.device.as_ref().is_some_and(|name| name.contains("SparseCore")) == is_sparse_core;
+        let is_peer = |member: &Member| {
+            member.device.as_ref().is_some_and(|name| PlaneKind::of(name) == PlaneKind::SparseCore) == is_sparse_core
+        };
         let most_ps =
             members.iter().filter(|member| is_peer(member)).map(|member| member.duration_ps).max().unwrap_or(0);
         let peers = members.iter().filter(|member| is_peer(member) && member.duration_ps >= most_ps / 20);

@@ -24,16 +24,16 @@ fn label(step: &Step) -> String {
     step.slowest().number.map_or(format!("#{}", step.index), |number| number.to_string())
 }
 
-/// The mean over a step's devices.
+/// The mean over a step's GPUs or TensorCores.
 fn device_mean(step: &Step, time_ps: fn(&DeviceStep) -> u64) -> Option<u128> {
-    let devices = || step.hosts.iter().flat_map(|host| &host.devices);
+    let devices = || step.hosts.iter().flat_map(|host| &host.devices).filter(|device| !device.is_sparse_core());
     devices().map(|device| u128::from(time_ps(device))).sum::<u128>().checked_div(devices().count() as u128)
 }
 
 /// The mean over the devices that have categories.
 fn categories<'s>(devices: impl Iterator<Item = &'s DeviceStep>) -> Vec<(&'s str, u128)> {
     let (mut sums, mut count) = (BTreeMap::<&str, u128>::new(), 0);
-    for device in devices.filter(|device| !device.categories_ps.is_empty() && !device.device.contains("SparseCore")) {
+    for device in devices.filter(|device| !device.categories_ps.is_empty() && !device.is_sparse_core()) {
         count += 1;
         device.categories_ps.iter().for_each(|(name, time_ps)| *sums.entry(name).or_default() += u128::from(*time_ps));
     }

@@ -1,0 +1,129 @@
+# Print an optspec for argparse to handle cmd's options that are independent of any subcommand.
+function __fish_xprof_global_optspecs
+    string join \n h/help V/version
+end
+
+function __fish_xprof_needs_command
+    # Figure out if the current invocation already has a command.
+    set -l cmd (commandline -opc)
+    set -e cmd[1]
+    argparse -s (__fish_xprof_global_optspecs) -- $cmd 2>/dev/null
+    or return
+    if set -q argv[1]
+        # Also print the command, so this can be used to figure out what it is.
+        echo $argv[1]
+        return 1
+    end
+    return 0
+end
+
+function __fish_xprof_using_subcommand
+    set -l cmd (__fish_xprof_needs_command)
+    test -z "$cmd"
+    and return 1
+    contains -- $cmd[1] $argv
+end
+
+complete -c xprof -n "__fish_xprof_needs_command" -s h -l help -d 'Print help'
+complete -c xprof -n "__fish_xprof_needs_command" -s V -l version -d 'Print version'
+complete -c xprof -n "__fish_xprof_needs_command" -f -a "inspect" -d 'Show what a profile holds, and which analyses it supports'
+complete -c xprof -n "__fish_xprof_needs_command" -f -a "devcaps" -d 'Show each device\'s capabilities and peaks, or correct them'
+complete -c xprof -n "__fish_xprof_needs_command" -f -a "op-stats" -d 'Show where the time went, by op or regrouped'
+complete -c xprof -n "__fish_xprof_needs_command" -f -a "step-events" -d 'Find the steps, and show where each one\'s time went'
+complete -c xprof -n "__fish_xprof_needs_command" -f -a "completions" -d 'Print the completion script for a shell'
+complete -c xprof -n "__fish_xprof_needs_command" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c xprof -n "__fish_xprof_using_subcommand inspect" -l host -d 'Only this host, by name or regex; may be repeated' -r
+complete -c xprof -n "__fish_xprof_using_subcommand inspect" -l device -d 'Only this device or plane, as in GPU:0, 0 or a regex; may be repeated' -r
+complete -c xprof -n "__fish_xprof_using_subcommand inspect" -l filter -d 'Only rows with a name in which this is found; (?i) ignores case' -r
+complete -c xprof -n "__fish_xprof_using_subcommand inspect" -l time -d 'Only this time from the capture\'s start, as in 1.5s..2s, 500ms.. or ..2s' -r
+complete -c xprof -n "__fish_xprof_using_subcommand inspect" -l steps -d 'Only these steps, both ends included, as in 10..20, 10.. or 10: by their numbers if they have any, else by index' -r
+complete -c xprof -n "__fish_xprof_using_subcommand inspect" -l step-marker -d 'Each event, module or op with a name in which this is found is a step' -r
+complete -c xprof -n "__fish_xprof_using_subcommand inspect" -l threads -d 'Threads to use [default: one per core]; the output is the same with any number' -r
+complete -c xprof -n "__fish_xprof_using_subcommand inspect" -l format -d 'The format of the report' -r -f -a "text\t''
+json\t''
+csv\t''
+markdown\t''"
+complete -c xprof -n "__fish_xprof_using_subcommand inspect" -s o -l output -d 'Write to this file, atomically; - is standard output' -r -F
+complete -c xprof -n "__fish_xprof_using_subcommand inspect" -l top -d 'Only the first N rows, or all [default: 20 in text, else all]' -r
+complete -c xprof -n "__fish_xprof_using_subcommand inspect" -l sort -d 'Sort by a column: numbers fall and text rises, unless :asc or :desc follows' -r
+complete -c xprof -n "__fish_xprof_using_subcommand inspect" -l lines -d 'List the lines (threads and streams) of each plane'
+complete -c xprof -n "__fish_xprof_using_subcommand inspect" -l events -d 'List the events, with all their stats'
+complete -c xprof -n "__fish_xprof_using_subcommand inspect" -s q -l quiet -d 'No notes and no progress bar on standard error'
+complete -c xprof -n "__fish_xprof_using_subcommand inspect" -s h -l help -d 'Print help'
+complete -c xprof -n "__fish_xprof_using_subcommand inspect" -s V -l version -d 'Print version'
+complete -c xprof -n "__fish_xprof_using_subcommand devcaps" -l set -d 'Write a copy of the profile to -o, with this capability on the selected devices; may be repeated' -r
+complete -c xprof -n "__fish_xprof_using_subcommand devcaps" -l host -d 'Only this host, by name or regex; may be repeated' -r
+complete -c xprof -n "__fish_xprof_using_subcommand devcaps" -l device -d 'Only this device or plane, as in GPU:0, 0 or a regex; may be repeated' -r
+complete -c xprof -n "__fish_xprof_using_subcommand devcaps" -l filter -d 'Only rows with a name in which this is found; (?i) ignores case' -r
+complete -c xprof -n "__fish_xprof_using_subcommand devcaps" -l time -d 'Only this time from the capture\'s start, as in 1.5s..2s, 500ms.. or ..2s' -r
+complete -c xprof -n "__fish_xprof_using_subcommand devcaps" -l steps -d 'Only these steps, both ends included, as in 10..20, 10.. or 10: by their numbers if they have any, else by index' -r
+complete -c xprof -n "__fish_xprof_using_subcommand devcaps" -l step-marker -d 'Each event, module or op with a name in which this is found is a step' -r
+complete -c xprof -n "__fish_xprof_using_subcommand devcaps" -l threads -d 'Threads to use [default: one per core]; the output is the same with any number' -r
+complete -c xprof -n "__fish_xprof_using_subcommand devcaps" -l format -d 'The format of the report' -r -f -a "text\t''
+json\t''
+csv\t''
+markdown\t''"
+complete -c xprof -n "__fish_xprof_using_subcommand devcaps" -s o -l output -d 'Write to this file, atomically; - is standard output' -r -F
+complete -c xprof -n "__fish_xprof_using_subcommand devcaps" -l top -d 'Only the first N rows, or all [default: 20 in text, else all]' -r
+complete -c xprof -n "__fish_xprof_using_subcommand devcaps" -l sort -d 'Sort by a column: numbers fall and text rises, unless :asc or :desc follows' -r
+complete -c xprof -n "__fish_xprof_using_subcommand devcaps" -s q -l quiet -d 'No notes and no progress bar on standard error'
+complete -c xprof -n "__fish_xprof_using_subcommand devcaps" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c xprof -n "__fish_xprof_using_subcommand devcaps" -s V -l version -d 'Print version'
+complete -c xprof -n "__fish_xprof_using_subcommand op-stats" -l by -d 'What a row is' -r -f -a "op\t'An HLO instruction, else a framework op, else a kernel or copy'
+category\t'An HLO category or a type of framework op'
+module\t'An HLO module'
+scope\t'A name scope, in a tree'
+source\t'A line of source code'
+kernel\t'A GPU kernel with one launch shape'
+event\t'An event name on any plane, with percentiles'
+device\t'A device, with its busy and idle time'
+host\t'A host'
+iterator\t'A stage of a tf.data pipeline, in a tree, with the bottleneck'
+function\t'A tf.function or a JAX function, with its traces and compilations'"
+complete -c xprof -n "__fish_xprof_using_subcommand op-stats" -l host -d 'Only this host, by name or regex; may be repeated' -r
+complete -c xprof -n "__fish_xprof_using_subcommand op-stats" -l device -d 'Only this device or plane, as in GPU:0, 0 or a regex; may be repeated' -r
+complete -c xprof -n "__fish_xprof_using_subcommand op-stats" -l filter -d 'Only rows with a name in which this is found; (?i) ignores case' -r
+complete -c xprof -n "__fish_xprof_using_subcommand op-stats" -l time -d 'Only this time from the capture\'s start, as in 1.5s..2s, 500ms.. or ..2s' -r
+complete -c xprof -n "__fish_xprof_using_subcommand op-stats" -l steps -d 'Only these steps, both ends included, as in 10..20, 10.. or 10: by their numbers if they have any, else by index' -r
+complete -c xprof -n "__fish_xprof_using_subcommand op-stats" -l step-marker -d 'Each event, module or op with a name in which this is found is a step' -r
+complete -c xprof -n "__fish_xprof_using_subcommand op-stats" -l threads -d 'Threads to use [default: one per core]; the output is the same with any number' -r
+complete -c xprof -n "__fish_xprof_using_subcommand op-stats" -l format -d 'The format of the report' -r -f -a "text\t''
+json\t''
+csv\t''
+markdown\t''"
+complete -c xprof -n "__fish_xprof_using_subcommand op-stats" -s o -l output -d 'Write to this file, atomically; - is standard output' -r -F
+complete -c xprof -n "__fish_xprof_using_subcommand op-stats" -l top -d 'Only the first N rows, or all [default: 20 in text, else all]' -r
+complete -c xprof -n "__fish_xprof_using_subcommand op-stats" -l sort -d 'Sort by a column: numbers fall and text rises, unless :asc or :desc follows' -r
+complete -c xprof -n "__fish_xprof_using_subcommand op-stats" -l per-step -d 'Count only complete steps, and divide every sum by their number'
+complete -c xprof -n "__fish_xprof_using_subcommand op-stats" -s q -l quiet -d 'No notes and no progress bar on standard error'
+complete -c xprof -n "__fish_xprof_using_subcommand op-stats" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c xprof -n "__fish_xprof_using_subcommand op-stats" -s V -l version -d 'Print version'
+complete -c xprof -n "__fish_xprof_using_subcommand step-events" -l by -d 'What a row is' -r -f -a "step\t'A step'
+device\t'A step on one device'
+host\t'A step on one host'"
+complete -c xprof -n "__fish_xprof_using_subcommand step-events" -l host -d 'Only this host, by name or regex; may be repeated' -r
+complete -c xprof -n "__fish_xprof_using_subcommand step-events" -l device -d 'Only this device or plane, as in GPU:0, 0 or a regex; may be repeated' -r
+complete -c xprof -n "__fish_xprof_using_subcommand step-events" -l filter -d 'Only rows with a name in which this is found; (?i) ignores case' -r
+complete -c xprof -n "__fish_xprof_using_subcommand step-events" -l time -d 'Only this time from the capture\'s start, as in 1.5s..2s, 500ms.. or ..2s' -r
+complete -c xprof -n "__fish_xprof_using_subcommand step-events" -l steps -d 'Only these steps, both ends included, as in 10..20, 10.. or 10: by their numbers if they have any, else by index' -r
+complete -c xprof -n "__fish_xprof_using_subcommand step-events" -l step-marker -d 'Each event, module or op with a name in which this is found is a step' -r
+complete -c xprof -n "__fish_xprof_using_subcommand step-events" -l threads -d 'Threads to use [default: one per core]; the output is the same with any number' -r
+complete -c xprof -n "__fish_xprof_using_subcommand step-events" -l format -d 'The format of the report' -r -f -a "text\t''
+json\t''
+csv\t''
+markdown\t''"
+complete -c xprof -n "__fish_xprof_using_subcommand step-events" -s o -l output -d 'Write to this file, atomically; - is standard output' -r -F
+complete -c xprof -n "__fish_xprof_using_subcommand step-events" -l top -d 'Only the first N rows, or all [default: 20 in text, else all]' -r
+complete -c xprof -n "__fish_xprof_using_subcommand step-events" -l sort -d 'Sort by a column: numbers fall and text rises, unless :asc or :desc follows' -r
+complete -c xprof -n "__fish_xprof_using_subcommand step-events" -l events -d 'List each step\'s markers and classified spans'
+complete -c xprof -n "__fish_xprof_using_subcommand step-events" -s q -l quiet -d 'No notes and no progress bar on standard error'
+complete -c xprof -n "__fish_xprof_using_subcommand step-events" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c xprof -n "__fish_xprof_using_subcommand step-events" -s V -l version -d 'Print version'
+complete -c xprof -n "__fish_xprof_using_subcommand completions" -s h -l help -d 'Print help'
+complete -c xprof -n "__fish_xprof_using_subcommand completions" -s V -l version -d 'Print version'
+complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events completions help" -f -a "inspect" -d 'Show what a profile holds, and which analyses it supports'
+complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events completions help" -f -a "devcaps" -d 'Show each device\'s capabilities and peaks, or correct them'
+complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events completions help" -f -a "op-stats" -d 'Show where the time went, by op or regrouped'
+complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events completions help" -f -a "step-events" -d 'Find the steps, and show where each one\'s time went'
+complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events completions help" -f -a "completions" -d 'Print the completion script for a shell'
+complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events completions help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'

@@ -1,0 +1,12 @@
+//! All integration tests, in one binary so that they link once. `XPROF_BLESS=1 cargo test` rewrites the golden files.
+
+mod built;
+mod devcaps;
+mod golden;
+mod input;
+mod ops;
+mod output;
+mod pipelines;
+mod reader;
+mod steps;
+mod support;
