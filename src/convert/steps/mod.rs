@@ -1,7 +1,7 @@
 //! Steps: finding them, and saying where each one's time went.
 //!
-//! [`find`] gives each host's steps from its [`markers`], or else [`infer`]s them, and [`links`] ties device work to
-//! them. [`breakdown`] classifies their time, and [`combine`] matches the steps of several hosts.
+//! `find` gives each host's steps from its `markers`, or else `infer`s them, and `links` ties device work to
+//! them. `breakdown` classifies their time, and `combine` matches the steps of several hosts.
 
 mod align;
 mod assign;
