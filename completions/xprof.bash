@@ -25,6 +25,9 @@ _xprof() {
             xprof,help)
                 cmd="xprof__subcmd__help"
                 ;;
+            xprof,hlo-graph)
+                cmd="xprof__subcmd__hlo__subcmd__graph"
+                ;;
             xprof,inspect)
                 cmd="xprof__subcmd__inspect"
                 ;;
@@ -43,6 +46,9 @@ _xprof() {
             xprof__subcmd__help,help)
                 cmd="xprof__subcmd__help__subcmd__help"
                 ;;
+            xprof__subcmd__help,hlo-graph)
+                cmd="xprof__subcmd__help__subcmd__hlo__subcmd__graph"
+                ;;
             xprof__subcmd__help,inspect)
                 cmd="xprof__subcmd__help__subcmd__inspect"
                 ;;
@@ -59,7 +65,7 @@ _xprof() {
 
     case "${cmd}" in
         xprof)
-            opts="-h -V --help --version inspect devcaps op-stats step-events completions help"
+            opts="-h -V --help --version inspect devcaps op-stats step-events hlo-graph completions help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -175,7 +181,7 @@ _xprof() {
             return 0
             ;;
         xprof__subcmd__help)
-            opts="inspect devcaps op-stats step-events completions help"
+            opts="inspect devcaps op-stats step-events hlo-graph completions help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -230,6 +236,20 @@ _xprof() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        xprof__subcmd__help__subcmd__hlo__subcmd__graph)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         xprof__subcmd__help__subcmd__inspect)
             opts=""
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
@@ -265,6 +285,102 @@ _xprof() {
                 return 0
             fi
             case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        xprof__subcmd__hlo__subcmd__graph)
+            opts="-q -o -h -V --list --timed --module --node --width --merge-fusion --all --show-metadata --show-backend-config --format --host --device --filter --time --steps --step-marker --threads --quiet --output --top --sort --help --version"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --module)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --node)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --width)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --format)
+                    COMPREPLY=($(compgen -W "dot svg html json long-txt short-txt pb text csv markdown" -- "${cur}"))
+                    return 0
+                    ;;
+                --host)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --device)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --filter)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --time)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --steps)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --step-marker)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --threads)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --output)
+                    local oldifs
+                    if [ -n "${IFS+x}" ]; then
+                        oldifs="$IFS"
+                    fi
+                    IFS=$'\n'
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    if [ -n "${oldifs+x}" ]; then
+                        IFS="$oldifs"
+                    fi
+                    if [[ "${BASH_VERSINFO[0]}" -ge 4 ]]; then
+                        compopt -o filenames
+                    fi
+                    return 0
+                    ;;
+                -o)
+                    local oldifs
+                    if [ -n "${IFS+x}" ]; then
+                        oldifs="$IFS"
+                    fi
+                    IFS=$'\n'
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    if [ -n "${oldifs+x}" ]; then
+                        IFS="$oldifs"
+                    fi
+                    if [[ "${BASH_VERSINFO[0]}" -ge 4 ]]; then
+                        compopt -o filenames
+                    fi
+                    return 0
+                    ;;
+                --top)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --sort)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 *)
                     COMPREPLY=()
                     ;;
@@ -357,7 +473,7 @@ _xprof() {
             return 0
             ;;
         xprof__subcmd__op__subcmd__stats)
-            opts="-q -o -h -V --by --per-step --host --device --filter --time --steps --step-marker --threads --quiet --format --output --top --sort --help --version"
+            opts="-q -o -h -V --by --per-step --peak-flops --peak-bandwidth --host --device --filter --time --steps --step-marker --threads --quiet --format --output --top --sort --help --version"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -365,6 +481,14 @@ _xprof() {
             case "${prev}" in
                 --by)
                     COMPREPLY=($(compgen -W "op category module scope source kernel event device host iterator function" -- "${cur}"))
+                    return 0
+                    ;;
+                --peak-flops)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --peak-bandwidth)
+                    COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
                 --host)

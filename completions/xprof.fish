@@ -30,6 +30,7 @@ complete -c xprof -n "__fish_xprof_needs_command" -f -a "inspect" -d 'Show what 
 complete -c xprof -n "__fish_xprof_needs_command" -f -a "devcaps" -d 'Show each device\'s capabilities and peaks, or correct them'
 complete -c xprof -n "__fish_xprof_needs_command" -f -a "op-stats" -d 'Show where the time went, by op or regrouped'
 complete -c xprof -n "__fish_xprof_needs_command" -f -a "step-events" -d 'Find the steps, and show where each one\'s time went'
+complete -c xprof -n "__fish_xprof_needs_command" -f -a "hlo-graph" -d 'Draw or print an HLO module with its measured times, or list the modules'
 complete -c xprof -n "__fish_xprof_needs_command" -f -a "completions" -d 'Print the completion script for a shell'
 complete -c xprof -n "__fish_xprof_needs_command" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
 complete -c xprof -n "__fish_xprof_using_subcommand inspect" -l host -d 'Only this host, by name or regex; may be repeated' -r
@@ -80,6 +81,8 @@ device\t'A device, with its busy and idle time'
 host\t'A host'
 iterator\t'A stage of a tf.data pipeline, in a tree, with the bottleneck'
 function\t'A tf.function or a JAX function, with its traces and compilations'"
+complete -c xprof -n "__fish_xprof_using_subcommand op-stats" -l peak-flops -d 'The peak FLOP/s for the roofline, in place of the devices\' own, as in 989T' -r
+complete -c xprof -n "__fish_xprof_using_subcommand op-stats" -l peak-bandwidth -d 'The peak memory bandwidth for the roofline, in place of the devices\' own, as in 3.35TB/s' -r
 complete -c xprof -n "__fish_xprof_using_subcommand op-stats" -l host -d 'Only this host, by name or regex; may be repeated' -r
 complete -c xprof -n "__fish_xprof_using_subcommand op-stats" -l device -d 'Only this device or plane, as in GPU:0, 0 or a regex; may be repeated' -r
 complete -c xprof -n "__fish_xprof_using_subcommand op-stats" -l filter -d 'Only rows with a name in which this is found; (?i) ignores case' -r
@@ -119,11 +122,44 @@ complete -c xprof -n "__fish_xprof_using_subcommand step-events" -l events -d 'L
 complete -c xprof -n "__fish_xprof_using_subcommand step-events" -s q -l quiet -d 'No notes and no progress bar on standard error'
 complete -c xprof -n "__fish_xprof_using_subcommand step-events" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c xprof -n "__fish_xprof_using_subcommand step-events" -s V -l version -d 'Print version'
+complete -c xprof -n "__fish_xprof_using_subcommand hlo-graph" -l module -d 'A name, a program id or name(id) [default: the one with the most time]' -r
+complete -c xprof -n "__fish_xprof_using_subcommand hlo-graph" -l node -d 'Only the neighbourhood of this instruction or kernel, or only this computation' -r
+complete -c xprof -n "__fish_xprof_using_subcommand hlo-graph" -l width -d 'The radius of the neighbourhood' -r
+complete -c xprof -n "__fish_xprof_using_subcommand hlo-graph" -l format -d 'The format [default: dot, or as the name of -o ends; text with --list]' -r -f -a "dot\t'Graphviz\'s language'
+svg\t'A picture; needs Graphviz'
+html\t'One offline page with pan, zoom and search; needs Graphviz'
+json\t'Nodes and edges, or the rows of --list'
+long-txt\t'HLO text as XLA prints it'
+short-txt\t'The same without signatures, control dependencies and large constants'
+pb\t'The serialized HloProto'
+text\t'For --list'
+csv\t'For --list'
+markdown\t'For --list'"
+complete -c xprof -n "__fish_xprof_using_subcommand hlo-graph" -l host -d 'Only this host, by name or regex; may be repeated' -r
+complete -c xprof -n "__fish_xprof_using_subcommand hlo-graph" -l device -d 'Only this device or plane, as in GPU:0, 0 or a regex; may be repeated' -r
+complete -c xprof -n "__fish_xprof_using_subcommand hlo-graph" -l filter -d 'Only rows with a name in which this is found; (?i) ignores case' -r
+complete -c xprof -n "__fish_xprof_using_subcommand hlo-graph" -l time -d 'Only this time from the capture\'s start, as in 1.5s..2s, 500ms.. or ..2s' -r
+complete -c xprof -n "__fish_xprof_using_subcommand hlo-graph" -l steps -d 'Only these steps, both ends included, as in 10..20, 10.. or 10: by their numbers if they have any, else by index' -r
+complete -c xprof -n "__fish_xprof_using_subcommand hlo-graph" -l step-marker -d 'Each event, module or op with a name in which this is found is a step' -r
+complete -c xprof -n "__fish_xprof_using_subcommand hlo-graph" -l threads -d 'Threads to use [default: one per core]; the output is the same with any number' -r
+complete -c xprof -n "__fish_xprof_using_subcommand hlo-graph" -s o -l output -d 'Write to this file, atomically; - is standard output' -r -F
+complete -c xprof -n "__fish_xprof_using_subcommand hlo-graph" -l top -d 'Only the first N rows, or all [default: 20 in text, else all]' -r
+complete -c xprof -n "__fish_xprof_using_subcommand hlo-graph" -l sort -d 'Sort by a column: numbers fall and text rises, unless :asc or :desc follows' -r
+complete -c xprof -n "__fish_xprof_using_subcommand hlo-graph" -l list -d 'List the modules'
+complete -c xprof -n "__fish_xprof_using_subcommand hlo-graph" -l timed -d 'Add each module\'s measured time to the list'
+complete -c xprof -n "__fish_xprof_using_subcommand hlo-graph" -l merge-fusion -d 'Draw each fusion as one node'
+complete -c xprof -n "__fish_xprof_using_subcommand hlo-graph" -l all -d 'Draw every instruction, however many there are'
+complete -c xprof -n "__fish_xprof_using_subcommand hlo-graph" -l show-metadata -d 'Add whole scopes and paths, layouts and attributes; in text, the metadata'
+complete -c xprof -n "__fish_xprof_using_subcommand hlo-graph" -l show-backend-config -d 'Add the backend\'s settings to each node'
+complete -c xprof -n "__fish_xprof_using_subcommand hlo-graph" -s q -l quiet -d 'No notes and no progress bar on standard error'
+complete -c xprof -n "__fish_xprof_using_subcommand hlo-graph" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c xprof -n "__fish_xprof_using_subcommand hlo-graph" -s V -l version -d 'Print version'
 complete -c xprof -n "__fish_xprof_using_subcommand completions" -s h -l help -d 'Print help'
 complete -c xprof -n "__fish_xprof_using_subcommand completions" -s V -l version -d 'Print version'
-complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events completions help" -f -a "inspect" -d 'Show what a profile holds, and which analyses it supports'
-complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events completions help" -f -a "devcaps" -d 'Show each device\'s capabilities and peaks, or correct them'
-complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events completions help" -f -a "op-stats" -d 'Show where the time went, by op or regrouped'
-complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events completions help" -f -a "step-events" -d 'Find the steps, and show where each one\'s time went'
-complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events completions help" -f -a "completions" -d 'Print the completion script for a shell'
-complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events completions help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph completions help" -f -a "inspect" -d 'Show what a profile holds, and which analyses it supports'
+complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph completions help" -f -a "devcaps" -d 'Show each device\'s capabilities and peaks, or correct them'
+complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph completions help" -f -a "op-stats" -d 'Show where the time went, by op or regrouped'
+complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph completions help" -f -a "step-events" -d 'Find the steps, and show where each one\'s time went'
+complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph completions help" -f -a "hlo-graph" -d 'Draw or print an HLO module with its measured times, or list the modules'
+complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph completions help" -f -a "completions" -d 'Print the completion script for a shell'
+complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph completions help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'

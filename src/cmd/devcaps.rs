@@ -38,7 +38,7 @@ pub(super) fn run(args: Args) -> Result<()> {
     if args.set.is_empty() {
         return session.print(views::devcaps::report(&devcaps(&session.run)?), &args.report);
     }
-    let output = args.report.output.as_deref();
+    let output = args.report.output.path();
     ensure!(!output::is_terminal(output), "a profile is binary; give -o a file, or redirect standard output");
     session.write(output, |out| {
         let devices = write_with_capabilities(&session.run, &changes, out)?;

@@ -1,7 +1,7 @@
 //! The flags that commands share.
 
 use std::num::NonZeroU16;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::{Args, ValueHint};
@@ -89,10 +89,30 @@ pub(super) struct ReportFlags {
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     pub format: Format,
 
+    #[command(flatten)]
+    pub output: OutputFlag,
+
+    #[command(flatten)]
+    pub rows: RowFlags,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub(super) struct OutputFlag {
     /// Write to this file, atomically; - is standard output
     #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub output: Option<PathBuf>,
+}
 
+impl OutputFlag {
+    pub fn path(&self) -> Option<&Path> {
+        self.output.as_deref()
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub(super) struct RowFlags {
     /// Only the first N rows, or all [default: 20 in text, else all]
     #[arg(long, value_name = "N", value_parser = parse_top)]
     pub top: Option<usize>,

@@ -37,7 +37,7 @@ pub(super) fn run(args: Args) -> Result<()> {
     let session = Session::open(&args.input, StepUse::Window)?;
     if args.events {
         let (events, options) = (EventStream::new(&session.run)?, options(&args.report));
-        return session.write_report(args.report.output.as_deref(), |out| write_stream(&events, &options, out));
+        return session.write_report(args.report.output.path(), |out| write_stream(&events, &options, out));
     }
     let inventory = inventory(&session.run, args.lines)?;
     if args.lines {

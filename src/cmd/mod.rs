@@ -3,6 +3,7 @@
 mod completions;
 mod devcaps;
 mod flags;
+mod hlo_graph;
 mod inspect;
 mod op_stats;
 mod output;
@@ -38,6 +39,7 @@ enum Command {
     Devcaps(devcaps::Args),
     OpStats(op_stats::Args),
     StepEvents(step_events::Args),
+    HloGraph(hlo_graph::Args),
     Completions(completions::Args),
 }
 
@@ -48,6 +50,7 @@ impl Command {
             Self::Devcaps(args) => devcaps::run(args),
             Self::OpStats(args) => op_stats::run(args),
             Self::StepEvents(args) => step_events::run(args),
+            Self::HloGraph(args) => hlo_graph::run(args),
             Self::Completions(args) => completions::run(&args),
         }
     }

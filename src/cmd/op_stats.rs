@@ -1,9 +1,11 @@
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::flags::{InputFlags, ReportFlags};
 use super::session::{Session, StepUse};
+use crate::convert::devcaps::parse_quantity;
 use crate::convert::{
-    GroupKey, event_stats, function_stats, group_ops, hosts_of, iterator_stats, kernel_stats, op_stats, scope_tree,
+    GroupKey, Peaks, event_stats, function_stats, group_ops, hosts_of, iterator_stats, kernel_stats,
+    op_stats_with_peaks, scope_tree,
 };
 use crate::render::Per;
 use crate::render::views::{events, kernels, ops, pipelines};
@@ -19,6 +21,14 @@ pub(super) struct Args {
     /// Count only complete steps, and divide every sum by their number
     #[arg(long)]
     per_step: bool,
+
+    /// The peak FLOP/s for the roofline, in place of the devices' own, as in 989T
+    #[arg(long, value_name = "RATE", value_parser = |text: &str| parse_rate(text, &["FLOP/s", "FLOPS"]))]
+    peak_flops: Option<f64>,
+
+    /// The peak memory bandwidth for the roofline, in place of the devices' own, as in 3.35TB/s
+    #[arg(long, value_name = "RATE", value_parser = |text: &str| parse_rate(text, &["B/s"]))]
+    peak_bandwidth: Option<f64>,
 
     #[command(flatten)]
     input: InputFlags,
@@ -64,27 +74,34 @@ Examples:
 pub(super) fn run(args: Args) -> Result<()> {
     let session = Session::open(&args.input, if args.per_step { StepUse::PerStep } else { StepUse::Window })?;
     let (run, per, flags) = (&session.run, Per(session.steps), &args.report);
+    let op_stats =
+        || op_stats_with_peaks(run, Peaks { flops_per_s: args.peak_flops, bytes_per_s: args.peak_bandwidth });
     let by_group = |key| {
-        let stats = op_stats(run)?;
+        let stats = op_stats()?;
         session.print(ops::by_group(&stats, per, &group_ops(&stats, key), key), flags)
     };
     match args.by {
-        By::Op => session.print(ops::by_op(&op_stats(run)?, per), flags),
+        By::Op => session.print(ops::by_op(&op_stats()?, per), flags),
         By::Category => by_group(GroupKey::Category),
         By::Module => by_group(GroupKey::Module),
         By::Source => by_group(GroupKey::Source),
         By::Scope => {
-            let stats = op_stats(run)?;
-            session.print(ops::by_scope(&stats, per, &scope_tree(&stats), flags.sort.is_some()), flags)
+            let stats = op_stats()?;
+            session.print(ops::by_scope(&stats, per, &scope_tree(&stats), flags.rows.sort.is_some()), flags)
         }
         By::Kernel => session.print(kernels::report(&kernel_stats(run)?, per), flags),
         By::Event => session.print(events::by_name(&event_stats(run)?, per), flags),
         By::Iterator => session.print(pipelines::iterators(&iterator_stats(run)?, per), flags),
         By::Function => session.print(pipelines::functions(&function_stats(run)?, per), flags),
-        By::Device => session.print(ops::by_device(&op_stats(run)?, per), flags),
+        By::Device => session.print(ops::by_device(&op_stats()?, per), flags),
         By::Host => {
-            let stats = op_stats(run)?;
+            let stats = op_stats()?;
             session.print(ops::by_host(&stats, per, &hosts_of(&stats)), flags)
         }
     }
+}
+
+fn parse_rate(text: &str, units: &[&str]) -> Result<f64> {
+    let rate = parse_quantity(text.trim(), units).filter(|rate| (1e6..1e30).contains(rate));
+    rate.with_context(|| format!("expected a rate per second of a million or more, as in 9.89e14 or 2T{}", units[0]))
 }

@@ -13,7 +13,7 @@ use super::flags::{InputFlags, ReportFlags};
 use super::output;
 use crate::convert::steps::narrow_to_steps;
 use crate::render::{Options, Report};
-use crate::run::Run;
+use crate::run::{OpenOptions, Run};
 use crate::xplane::Progress;
 
 /// What a command does with steps.
@@ -38,11 +38,21 @@ pub(super) struct Session {
 
 impl Session {
     pub fn open(flags: &InputFlags, step_use: StepUse) -> Result<Self> {
+        Self::open_with(flags, step_use, false)
+    }
+
+    /// Also takes the files of HLO modules.
+    pub fn open_with_modules(flags: &InputFlags, step_use: StepUse) -> Result<Self> {
+        Self::open_with(flags, step_use, true)
+    }
+
+    fn open_with(flags: &InputFlags, step_use: StepUse, accepts_modules: bool) -> Result<Self> {
         let threads = flags.process.threads.map_or(0, |threads| threads.get().into());
         rayon::ThreadPoolBuilder::new().num_threads(threads).use_current_thread().build_global()?;
         let (progress, is_quiet) = (Progress::default(), flags.process.quiet);
         let bar = (!is_quiet && std::io::stderr().is_terminal()).then(|| Bar::start(progress.clone()));
-        let run = Run::open_with_progress(&flags.profiles, progress)?.select(flags.selection.to_selection())?;
+        let run = Run::open_with(&flags.profiles, &OpenOptions { progress, accepts_modules })?
+            .select(flags.selection.to_selection())?;
         let (options, is_per_step) = (flags.selection.step_options(), step_use == StepUse::PerStep);
         if is_per_step || (step_use == StepUse::Window && options.range.is_some()) {
             let (run, steps) = narrow_to_steps(run, &options, is_per_step)?;
@@ -56,7 +66,7 @@ impl Session {
         let options = options(flags);
         let report = report.arrange(&options)?;
         let notes = report.notes.clone();
-        self.write_report(flags.output.as_deref(), |out| report.write(&options, out).map(|()| notes))
+        self.write_report(flags.output.path(), |out| report.write(&options, out).map(|()| notes))
     }
 
     /// As [`write`](Self::write), but refuses to replace an input.
@@ -90,14 +100,14 @@ impl Session {
 }
 
 pub(super) fn options(flags: &ReportFlags) -> Options {
-    let output = flags.output.as_deref();
+    let output = flags.output.path();
     let columns = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok()).filter(|&columns| columns > 0);
     let terminal = terminal_size::terminal_size().filter(|_| output::is_terminal(output));
     let width = columns.filter(|_| output::file_of(output).is_none()).or(terminal.map(|(width, _)| width.0.into()));
     Options {
         format: flags.format,
-        top: flags.top,
-        sort: flags.sort.clone(),
+        top: flags.rows.top,
+        sort: flags.rows.sort.clone(),
         width,
         color: output::wants_color(output),
     }

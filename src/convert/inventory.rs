@@ -225,6 +225,7 @@ fn analyses(space: &Space, surveys: &[PlaneSurvey], has_modules: bool) -> Vec<An
             evidence::NO_ITERATORS,
         ),
         analysis("functions", "op-stats --by function", any(|survey| survey.has.functions), evidence::NO_FUNCTIONS),
+        analysis("HLO graphs", "hlo-graph", has_modules, evidence::NO_HLO),
         analysis("GPU kernels", "op-stats --by kernel", has_kernels, no_kernels),
         analysis(
             "source lines",

@@ -34,7 +34,7 @@ pub struct KernelTime {
     /// Whether it belongs to a matrix product or a convolution, which could use them.
     pub tensor_core_eligible: bool,
     /// The ops that launched it, sorted.
-    pub ops: Vec<String>,
+    pub ops: Vec<Op>,
     /// The number of launches.
     pub occurrences: u64,
     /// Their total time.
@@ -81,7 +81,7 @@ struct Sums {
     tally: Tally,
     occupancy_percent: Option<f64>,
     is_eligible: bool,
-    ops: BTreeSet<String>,
+    ops: BTreeSet<Op>,
 }
 
 /// Adds up the GPU kernels of a run. Copies that are not kernels are left to [`op_stats`](super::op_stats).
@@ -90,7 +90,7 @@ pub fn kernel_stats(run: &Run) -> Result<KernelStats> {
     let read_host = |host: &Host| {
         let wanted = |plane: &Plane| plane.kind() == PlaneKind::Gpu && host.wants_device(&plane.name);
         let mut planes = host.map_planes(wanted, |plane| tally_ops(host, plane))?;
-        resolve_instructions(&host.space, planes.iter_mut().flat_map(PlaneOps::sites_mut))?;
+        resolve_instructions(&host.space, planes.iter_mut().flat_map(PlaneOps::sites_mut), false)?;
         Ok((planes, Evidence::of(host)))
     };
     let input_notes = run.map_hosts(read_host, |(planes, host_evidence)| {
@@ -108,7 +108,7 @@ pub fn kernel_stats(run: &Run) -> Result<KernelStats> {
             let occupancy = detail(&details, "occ_pct").and_then(|text| text.parse().ok()).filter(|share| *share > 0.0);
             sums.occupancy_percent = sums.occupancy_percent.into_iter().chain(occupancy).reduce(f64::max);
             sums.is_eligible |= is_eligible(&site.op, kernel.einsum_equation.as_deref());
-            sums.ops.extend((site.op.kind != OpKind::Kernel).then_some(site.op.name));
+            sums.ops.extend((site.op.kind != OpKind::Kernel).then_some(site.op));
         }
     })?;
     let kernels = sums.into_iter().map(|((name, launch), sums)| {
@@ -130,7 +130,7 @@ pub fn kernel_stats(run: &Run) -> Result<KernelStats> {
     kernels.sort_by_key(|kernel| std::cmp::Reverse(kernel.total_ps));
     let total_ps = kernels.iter().map(|kernel| kernel.total_ps).sum();
     evidence.filter_rows(run, evidence::NO_GPU, &mut kernels, |kernel| {
-        [&kernel.name].into_iter().chain(&kernel.ops).map(String::as_str).collect()
+        [&kernel.name].into_iter().chain(kernel.ops.iter().map(|op| &op.name)).map(String::as_str).collect()
     });
     Ok(KernelStats { kernels, total_ps, notes: evidence.into_notes(input_notes) })
 }

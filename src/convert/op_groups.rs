@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::op_stats::{OpStats, Time};
+use super::op_stats::OpStats;
+use super::op_time::Time;
 use super::ops::{Op, OpKind, Side};
 
 /// What [`group_ops`] groups by.

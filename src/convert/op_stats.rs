@@ -4,8 +4,11 @@ use anyhow::Result;
 use foldhash::HashMap;
 use rayon::prelude::*;
 
+use super::devcaps::{Device, has_capabilities};
 use super::evidence::{self, Evidence};
+use super::op_time::Time;
 use super::ops::{Op, OpKind, PlaneOps, Side, Site, Tally, resolve_instructions, tally_ops};
+use super::roofline::{Floors, Peaks, Roof};
 use crate::run::{Host, Run};
 use crate::xplane::{Plane, PlaneKind};
 
@@ -22,6 +25,8 @@ pub struct OpStats {
     pub device_self_ps: u128,
     /// Likewise for host ops.
     pub host_self_ps: u128,
+    /// The sum over the device ops whose cost and peaks are known, whether they pass the filter or not.
+    pub floors: Option<Floors>,
     /// What the user should know about these figures.
     pub notes: Vec<String>,
 }
@@ -33,21 +38,6 @@ pub struct OpTime {
     pub op: Op,
     /// The sums over its executions.
     pub time: Time,
-}
-
-/// Sums over executions of ops.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Time {
-    /// Executions. One that launches several kernels counts once.
-    pub occurrences: u64,
-    /// Nested ops included.
-    pub total_ps: u128,
-    /// Without nested ops.
-    pub self_ps: u128,
-    /// Floating-point operations, if known.
-    pub flops: Option<u128>,
-    /// Bytes read and written, or copied, if known.
-    pub bytes_accessed: Option<u128>,
 }
 
 /// How busy one device was.
@@ -80,39 +70,33 @@ impl OpStats {
     }
 }
 
-impl Time {
-    pub(super) fn add(&mut self, other: &Self) {
-        let sum = |a: Option<u128>, b: Option<u128>| a.into_iter().chain(b).reduce(u128::saturating_add);
-        self.occurrences = self.occurrences.saturating_add(other.occurrences);
-        self.total_ps += other.total_ps;
-        self.self_ps += other.self_ps;
-        self.flops = sum(self.flops, other.flops);
-        self.bytes_accessed = sum(self.bytes_accessed, other.bytes_accessed);
-    }
-
-    /// Adds an op to a sum of different ops, in which a loop's cost is already that of its body.
-    pub(super) fn add_op(&mut self, op: &Op, time: &Self) {
-        self.add(&if op.is_container() { Self { flops: None, bytes_accessed: None, ..*time } } else { *time });
-    }
-}
-
 /// Adds up the ops of a run.
 pub fn op_stats(run: &Run) -> Result<OpStats> {
+    op_stats_with_peaks(run, Peaks::default())
+}
+
+/// As [`op_stats`], with other peaks for the roofline than the devices' own.
+pub fn op_stats_with_peaks(run: &Run, peaks: Peaks) -> Result<OpStats> {
     let (mut stats, mut evidence) = (OpStats::default(), Evidence::default());
-    let input_notes = run.map_hosts(host_ops, |mut host| {
-        evidence.merge(host.evidence);
-        stats.devices.extend(host.devices);
-        stats.hosts.push((host.name, host.own_time));
-        if stats.ops.is_empty() {
-            stats.ops = host.ops;
-        } else {
-            stats.ops.append(&mut host.ops);
-            merge_rows(&mut stats.ops);
-        }
-    })?;
+    let input_notes = run.map_hosts(
+        |host| host_ops(host, peaks),
+        |mut host| {
+            evidence.merge(host.evidence);
+            stats.devices.extend(host.devices);
+            stats.hosts.push((host.name, host.own_time));
+            if stats.ops.is_empty() {
+                stats.ops = host.ops;
+            } else {
+                stats.ops.append(&mut host.ops);
+                merge_rows(&mut stats.ops);
+            }
+        },
+    )?;
     stats.ops.par_sort_unstable_by(|a, b| (a.op.side, b.time.self_ps, &a.op).cmp(&(b.op.side, a.time.self_ps, &b.op)));
     let self_ps = |side| stats.ops.iter().filter(|row| row.op.side == side).map(|row| row.time.self_ps).sum();
     (stats.device_self_ps, stats.host_self_ps) = (self_ps(Side::Device), self_ps(Side::Host));
+    stats.floors =
+        stats.ops.iter().filter(|row| !row.op.is_container()).filter_map(|row| row.time.floors).reduce(Floors::plus);
     evidence.filter_rows(run, evidence::NO_OPS, &mut stats.ops, |row| row.op.names().collect());
     if stats.ops.iter().any(|row| row.op.kind == OpKind::Hlo && row.op.category.is_none()) {
         evidence.note("some ops have no category or source line, because their module's HLO is not in the profile");
@@ -128,24 +112,27 @@ struct HostOps {
     evidence: Evidence,
 }
 
-fn host_ops(host: &Host) -> Result<HostOps> {
+fn host_ops(host: &Host, peaks: Peaks) -> Result<HostOps> {
     let wanted = |plane: &Plane| {
         let is_host = plane.kind() == PlaneKind::Host;
         // The host's plane is read in any case, because XLA:CPU's devices are in it.
         let is_selected = (is_host || plane.kind().is_device()) && host.wants_device(&plane.name);
         is_selected || is_host
     };
-    let mut planes = host.map_planes(wanted, |plane| tally_ops(host, plane))?;
-    resolve_instructions(&host.space, planes.iter_mut().flat_map(PlaneOps::sites_mut))?;
+    let read = |plane: &Plane| {
+        Ok((tally_ops(host, plane)?, has_capabilities(plane).then(|| Device::read(host.name, plane)).transpose()?))
+    };
+    let (mut planes, hardware): (Vec<_>, Vec<_>) = host.map_planes(wanted, read)?.into_iter().unzip();
+    resolve_instructions(&host.space, planes.iter_mut().flat_map(PlaneOps::sites_mut), true)?;
     let (mut ops, mut evidence) =
         (Vec::with_capacity(planes.iter().map(|plane| plane.sites.len()).sum()), Evidence::of(host));
     let (mut own_time, mut devices) = (Time::default(), Vec::<DeviceTime>::new());
-    for PlaneOps { sites, devices: plane_devices, skipped_aggregates } in planes {
+    for (PlaneOps { sites, devices: plane_devices, skipped_aggregates }, device) in planes.into_iter().zip(&hardware) {
         if skipped_aggregates {
             evidence.note(evidence::SKIPPED_AGGREGATES);
         }
         let mut device_times = HashMap::<Option<u64>, Time>::default();
-        join_sites(sites, |cpu_ordinal, row| {
+        join_sites(sites, &Roof { device: device.as_ref(), overrides: peaks }, |cpu_ordinal, row| {
             if host.wants_name(row.op.names()) {
                 let is_own = row.op.side == Side::Host;
                 let sum = if is_own { &mut own_time } else { device_times.entry(cpu_ordinal).or_default() };
@@ -166,56 +153,18 @@ fn host_ops(host: &Host) -> Result<HostOps> {
 }
 
 /// Joins the sites of a plane into ops, and calls `visit` on each with its XLA:CPU device, if it has one.
-fn join_sites(sites: Vec<(Site, Tally)>, mut visit: impl FnMut(Option<u64>, OpTime)) {
+fn join_sites(sites: Vec<(Site, Tally)>, roof: &Roof, mut visit: impl FnMut(Option<u64>, OpTime)) {
     let mut kernels_by_op = HashMap::<Op, Vec<(Site, Tally)>>::default();
     for (mut site, tally) in sites {
         let op = std::mem::take(&mut site.op);
         match site.kernel {
             Some(_) if op.kind != OpKind::Kernel => kernels_by_op.entry(op).or_default().push((site, tally)),
-            _ => visit(site.cpu_ordinal, OpTime { op, time: site_time(&site, &tally) }),
+            _ => visit(site.cpu_ordinal, OpTime { op, time: Time::of_site(&site, &tally, (1, 1), roof) }),
         }
     }
-    kernels_by_op.into_iter().for_each(|(op, kernels)| visit(None, OpTime { time: gpu_op_time(&op, &kernels), op }));
-}
-
-fn site_time(site: &Site, tally: &Tally) -> Time {
-    // An event that the window cuts counts with the part of its cost that fits the part of its time.
-    let scaled = |each: u64, count: u64| match (u128::from(each) * u128::from(count), tally.cut_ps) {
-        (whole, 0) => whole,
-        (whole, cut_ps) => (whole as f64 * tally.total_ps as f64 / (tally.total_ps + cut_ps) as f64).round() as u128,
-    };
-    let executions = if site.is_whole_op { tally.events } else { tally.executions };
-    let bytes_accessed = site.bytes_accessed.map(|bytes| scaled(bytes, executions));
-    Time {
-        occurrences: executions,
-        total_ps: tally.total_ps,
-        self_ps: tally.total_ps.saturating_sub(tally.children_ps),
-        flops: site.flops.map(|flops| scaled(flops, executions)),
-        bytes_accessed: bytes_accessed.or(site.bytes_copied.map(|bytes| scaled(bytes, tally.events))),
-    }
-}
-
-fn gpu_op_time(op: &Op, kernels: &[(Site, Tally)]) -> Time {
-    let (mut time, mut launches) = (Time::default(), HashMap::<&str, u64>::default());
-    for (site, tally) in kernels {
-        time.add(&site_time(site, tally));
-        let count = launches.entry(site.kernel.as_ref().map_or("", |kernel| &kernel.name)).or_default();
-        *count = count.saturating_add(tally.events);
-    }
-    // An execution looks like several if it spans streams, or if another thread's kernels come between its own. An op
-    // that launches the same kernels each time ran no more often than they did. An instruction always does, a node of
-    // a graph does if the counts fit, and an eager op, which is named for its type, stands for many different calls.
-    let (least, most) =
-        launches.values().fold((u64::MAX, 0), |(least, most), &count| (least.min(count), most.max(count)));
-    let is_node = op.category.as_ref() != Some(&op.name);
-    let counts_fit = launches.values().all(|count| count % least == 0);
-    // A kernel that ran once may belong to the first execution alone.
-    let bound = if counts_fit && least > 1 { least } else { most };
-    if (op.kind == OpKind::Hlo || (is_node && counts_fit)) && time.occurrences > bound {
-        let rescale = |sum: u128| sum / u128::from(time.occurrences) * u128::from(bound);
-        time = Time { occurrences: bound, flops: time.flops.map(rescale), ..time };
-    }
-    time
+    kernels_by_op
+        .into_iter()
+        .for_each(|(op, kernels)| visit(None, OpTime { time: Time::of_kernels(&op, &kernels, roof), op }));
 }
 
 /// Makes one row of the ops that are the same. Their details can differ, as when only one host embeds the HLO.

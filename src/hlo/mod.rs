@@ -1,6 +1,14 @@
-//! HLO modules, the graphs that XLA compiles. This module knows nothing of profiles.
+//! HLO modules, the graphs that XLA compiles: their model, text, cost and neighbourhoods. Nothing here knows of
+//! profiles.
 
+pub mod cost;
+mod decode;
+mod element;
 mod module;
+mod neighbourhood;
+mod order;
+mod shape;
+pub mod text;
 
 /// The prost messages of a module.
 #[allow(missing_docs)]
@@ -8,4 +16,6 @@ pub mod proto {
     include!(concat!(env!("OUT_DIR"), "/hlo.rs"));
 }
 
-pub use module::Module;
+pub use decode::Outline;
+pub use element::DataType;
+pub use module::{Computation, Module, Node, NodeId};

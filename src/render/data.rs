@@ -53,6 +53,16 @@ impl<'w> Writer<'w> {
     }
 }
 
+/// A JSON document that is not a table.
+pub(super) fn write_object(fields: &[(&str, Cell)], out: &mut dyn Write) -> Result<()> {
+    write!(out, "{{\n  \"schema_version\": {SCHEMA_VERSION}")?;
+    for (key, value) in fields {
+        writeln!(out, ",")?;
+        write_field(key, value, out)?;
+    }
+    Ok(writeln!(out, "\n}}")?)
+}
+
 /// A list has an item on each line, like the rows, which suits `grep` and `diff`.
 fn write_field(key: &str, value: &Cell, out: &mut dyn Write) -> Result<()> {
     let json = match value {

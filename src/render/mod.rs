@@ -2,7 +2,9 @@
 
 mod cell;
 mod data;
+pub(crate) mod graph;
 mod grid;
+mod html;
 mod markdown;
 mod names;
 mod stack;

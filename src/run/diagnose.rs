@@ -89,15 +89,20 @@ fn starts_like_profile(head: &[u8]) -> bool {
     first_inner_field(head).is_some_and(|field| field.number == 2 || (field.number == 1 && field.int().is_ok()))
 }
 
-/// An `HloProto` starts with its module's name, and a bare module with its own and its entry's.
-fn starts_like_module(head: &[u8]) -> bool {
-    let is_name = |field: Option<Field>, number| {
-        let range = field.filter(|field| field.number == number).and_then(|field| field.body().ok());
-        let name = range.and_then(|range| head.get(range.start as usize..range.end as usize));
+/// A module starts with its name, and is bare, or first in an `HloProto`, or in that in an `HloSnapshot`.
+pub(super) fn starts_like_module(head: &[u8]) -> bool {
+    let read = |start: u64| Field::read(head.get(start as usize..)?, start, u64::MAX).ok();
+    let is_name = |field: &Field| {
+        let name = field.body().ok().and_then(|range| head.get(range.start as usize..range.end as usize));
         name.is_some_and(|name| !name.is_empty() && name.iter().all(u8::is_ascii_graphic))
     };
-    let mut outer = Message { bytes: head, offset: 0 }.map_while(Result::ok);
-    is_name(first_inner_field(head), 1) || (is_name(outer.next(), 1) && is_name(outer.next(), 2))
+    let firsts = std::iter::successors(read(0), |field| read(field.body().ok()?.start))
+        .take(3)
+        .take_while(|field| field.number == 1);
+    // A bare module has its entry's name next.
+    firsts.enumerate().any(|(depth, name)| {
+        is_name(&name) && (depth > 0 || read(name.end).is_some_and(|next| next.number == 2 && is_name(&next)))
+    })
 }
 
 fn identify(head: &[u8], path: Option<&Path>) -> Option<String> {
@@ -147,7 +152,9 @@ fn identify(head: &[u8], path: Option<&Path>) -> Option<String> {
             "it is a TensorBoard event file, not a profile. Give the log directory that holds it".into()
         }
         _ if starts_like_module(head) => {
-            format!("it is an HLO module (a compiled program), which holds no timings. {USE_THE_PROFILE}")
+            format!(
+                "it is an HLO module (a compiled program), which holds no timings; 'xprof hlo-graph' shows it. {USE_THE_PROFILE}"
+            )
         }
         _ if starts_like_profile(head) && (contains(b"/host:") || contains(b"/device:")) => return None,
         _ => {

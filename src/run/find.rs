@@ -18,7 +18,7 @@ pub(super) struct Found {
     pub picked: Vec<PathBuf>,
 }
 
-pub(super) fn find_profiles(paths: &[impl AsRef<Path>]) -> Result<Found> {
+pub(super) fn find_profiles(paths: &[impl AsRef<Path>], accepts_modules: bool) -> Result<Found> {
     ensure!(!paths.is_empty(), "no profile was given");
     let mut found = Found::default();
     for path in paths.iter().map(AsRef::as_ref) {
@@ -26,7 +26,10 @@ pub(super) fn find_profiles(paths: &[impl AsRef<Path>]) -> Result<Found> {
             found.files.push(path.to_owned());
             continue;
         }
-        let (directory, files) = latest_run(path).with_context(|| path.display().to_string())?;
+        let modules =
+            || Some((path.to_owned(), module_files(path))).filter(|(_, files)| accepts_modules && !files.is_empty());
+        let (directory, files) =
+            latest_run(path).or_else(|error| modules().ok_or(error)).with_context(|| path.display().to_string())?;
         found.picked.extend((directory != path).then_some(directory));
         found.files.extend(files);
     }
@@ -34,6 +37,20 @@ pub(super) fn find_profiles(paths: &[impl AsRef<Path>]) -> Result<Found> {
     let mut seen = HashSet::default();
     found.files.retain(|file| seen.insert(file.canonicalize().unwrap_or_else(|_| file.clone())));
     Ok(found)
+}
+
+/// The modules in a directory that XLA dumped to, or that XProf wrote to.
+fn module_files(directory: &Path) -> Vec<PathBuf> {
+    let is_module =
+        |path: &PathBuf| [".hlo.pb", ".hlo_proto.pb"].iter().any(|suffix| path.to_string_lossy().ends_with(suffix));
+    WalkDir::new(directory)
+        .max_depth(1)
+        .sort_by_file_name()
+        .into_iter()
+        .flatten()
+        .map(|entry| entry.into_path())
+        .filter(is_module)
+        .collect()
 }
 
 /// The host in a file name of the form `HOST.xplane.pb`.

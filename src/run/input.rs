@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::diagnose::{self, HEAD_BYTES};
-use crate::xplane::{Progress, Source};
+use crate::hlo::Outline;
+use crate::xplane::{Progress, Source, SpaceBuilder, split_module_name};
 
 /// Pipes and compressed files are held in memory, up to this size. Plain files have no limit.
 const MAX_STREAM_BYTES: u64 = 64 << 30;
@@ -21,11 +22,12 @@ pub(super) struct Input {
     source: Option<Source>,
     can_reopen: bool,
     is_in_memory: bool,
+    is_module: bool,
 }
 
 impl From<Source> for Input {
     fn from(source: Source) -> Self {
-        Self { path: None, source: Some(source), can_reopen: false, is_in_memory: true }
+        Self { path: None, source: Some(source), can_reopen: false, is_in_memory: true, is_module: false }
     }
 }
 
@@ -53,6 +55,7 @@ impl Input {
                 source,
                 can_reopen: is_seekable && path != "-",
                 is_in_memory,
+                is_module: false,
             })
         };
         open().with_context(|| label(path))
@@ -60,6 +63,36 @@ impl Input {
 
     pub fn path(&self) -> Option<&Path> {
         self.path.as_deref().filter(|path| *path != "-")
+    }
+
+    /// Turns an HLO module into a profile that holds just that, under the file's name.
+    pub fn wrap_if_module(self) -> Result<Self> {
+        let wrap = |source: &Source| {
+            if !diagnose::starts_like_module(&source.load(0..source.size_bytes().min(HEAD_BYTES as u64))?) {
+                return Ok(None);
+            }
+            let bytes = source.load(0..source.size_bytes())?;
+            let outline = Outline::read(&bytes).map_err(|error| anyhow!("the HLO module is cut off or {error:#}"))?;
+            let file_name =
+                self.path().and_then(Path::file_name).map_or("module".into(), |name| name.to_string_lossy());
+            // XProf names the file for the program's id, which need not be the id within the module.
+            let named_id = file_name.strip_suffix(".hlo_proto.pb").and_then(split_module_name).map(|(_, id)| id);
+            let mut profile = SpaceBuilder::new();
+            profile.hostname(&file_name).module(
+                &outline.name,
+                named_id.unwrap_or(outline.id.cast_unsigned()),
+                &outline.to_hlo_proto(),
+            );
+            Ok(Some(Source::from(profile.to_bytes())))
+        };
+        Ok(match self.read(&Progress::default(), wrap)? {
+            Some(source) => Self { path: self.path, is_module: true, ..source.into() },
+            None => self,
+        })
+    }
+
+    pub fn is_module(&self) -> bool {
+        self.is_module
     }
 
     pub fn is_in_memory(&self) -> bool {

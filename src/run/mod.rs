@@ -34,6 +34,15 @@ const KEPT_BYTES: u64 = 256 << 20;
 /// Hosts that started further apart than this (a day) are not one capture, and keep their own clocks.
 const MAX_START_SPREAD_NS: u64 = 86_400_000_000_000;
 
+/// How to open a run.
+#[derive(Clone, Debug, Default)]
+pub struct OpenOptions {
+    /// Counts the bytes that are read, now and by later analyses.
+    pub progress: Progress,
+    /// Takes an HLO module's own file as a host that holds just that module.
+    pub accepts_modules: bool,
+}
+
 /// The hosts of one capture.
 pub struct Run {
     files: Vec<HostFile>,
@@ -62,6 +71,8 @@ pub struct Host<'r> {
     pub name: &'r str,
     /// The profile.
     pub space: Space,
+    /// Whether it stands for an HLO module's own file.
+    pub is_module_file: bool,
     selection: &'r select::Matcher,
     step_windows: Option<&'r HashMap<String, HostWindows>>,
 }
@@ -69,15 +80,19 @@ pub struct Host<'r> {
 impl Run {
     /// Opens files (plain, gzip or zstd; `-` is standard input), run directories and log directories.
     pub fn open(paths: &[impl AsRef<Path>]) -> Result<Self> {
-        Self::open_with_progress(paths, Progress::default())
+        Self::open_with(paths, &OpenOptions::default())
     }
 
-    /// As [`open`](Self::open), and counts the bytes that are read from then on in `progress`.
-    pub fn open_with_progress(paths: &[impl AsRef<Path>], progress: Progress) -> Result<Self> {
-        let found = find::find_profiles(paths)?;
+    /// As [`open`](Self::open), with options.
+    pub fn open_with(paths: &[impl AsRef<Path>], options: &OpenOptions) -> Result<Self> {
+        let (found, progress) = (find::find_profiles(paths, options.accepts_modules)?, options.progress.clone());
+        let open = |path: &PathBuf| {
+            let input = Input::open(path, &progress)?;
+            HostFile::new(if options.accepts_modules { input.wrap_if_module()? } else { input })
+        };
         let (mut files, mut kept_bytes) = (Vec::new(), 0);
         for paths in found.files.chunks(rayon::current_num_threads()) {
-            let opened: Vec<_> = paths.par_iter().map(|path| HostFile::new(Input::open(path, &progress)?)).collect();
+            let opened: Vec<_> = paths.par_iter().map(open).collect();
             for file in opened {
                 let mut file = file?;
                 kept_bytes += file.size_bytes;
@@ -168,14 +183,7 @@ impl Run {
     ) -> Result<Vec<String>> {
         let mut notes = self.notes.clone();
         for files in self.files.chunks(rayon::current_num_threads()) {
-            let read = |file: &HostFile| {
-                file.input.read(&self.progress, |source| {
-                    Space::read(source, |space| {
-                        let host = self.host(file, space);
-                        Ok((job(&host)?, host.note()))
-                    })
-                })
-            };
+            let read = |file| self.read(file, |host| Ok((job(host)?, host.note())));
             for outcome in files.par_iter().map(read).collect::<Vec<_>>() {
                 let (result, note) = outcome?;
                 notes.extend(note);
@@ -194,9 +202,27 @@ impl Run {
         self.selection.check_devices()
     }
 
+    /// Runs `job` on the host with this name, perhaps twice, as in [`Space::read`].
+    pub fn read_host<T>(&self, name: &str, job: impl Fn(&Host) -> Result<T>) -> Result<T> {
+        self.read(
+            self.files.iter().find(|file| file.name == name).with_context(|| format!("there is no host {name}"))?,
+            job,
+        )
+    }
+
+    fn read<T>(&self, file: &HostFile, job: impl Fn(&Host) -> Result<T>) -> Result<T> {
+        file.input.read(&self.progress, |source| Space::read(source, |space| job(&self.host(file, space))))
+    }
+
     fn host<'r>(&'r self, file: &'r HostFile, mut space: Space) -> Host<'r> {
         space.shift(file.shift_ps);
-        Host { name: &file.name, space, selection: &self.selection, step_windows: self.step_windows.as_ref() }
+        Host {
+            name: &file.name,
+            space,
+            is_module_file: file.input.is_module(),
+            selection: &self.selection,
+            step_windows: self.step_windows.as_ref(),
+        }
     }
 }
 

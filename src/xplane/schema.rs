@@ -67,6 +67,7 @@ known_names! {
         KernelDetails = "kernel_details",
         Level0 = "level 0",
         MemcpyDetails = "memcpy_details",
+        MemoryAccessBreakdown = "memory_access_breakdown",
         MemoryBandwidth = "memory_bandwidth",
         MemorySize = "memory_size",
         MinDurationPs = "min_duration_ps",

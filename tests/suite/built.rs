@@ -1,39 +1,14 @@
 //! Profiles of hardware that a test machine lacks, built to look like what its tracers write.
 
-use prost::Message;
 use xprof::convert::devcaps::Capabilities;
-use xprof::hlo::proto::{Computation, HloModule, HloProto, Instruction, OpMetadata};
 use xprof::xplane::StatType::*;
 use xprof::xplane::{EventBuilder, PlaneBuilder, SpaceBuilder};
 
+use crate::module_builder::gpu_module;
 use crate::support::{US, assert_golden, fixture};
 
 pub const GEMM: &str = "sm90_xmma_gemm_bf16bf16_bf16f32_f32_tn_n_tilesize128x128x64_cublas";
 const NCCL: &str = "ncclDevKernel_AllReduce_Sum_bf16_RING_LL(ncclDevComm*, unsigned long, ncclWork*)";
-
-/// A module with the instructions that [`gpu_job`] runs.
-pub fn gpu_module() -> Vec<u8> {
-    let instruction = |name: &str, opcode: &str, op_name: &str, source_line| Instruction {
-        name: name.into(),
-        opcode: opcode.into(),
-        fusion_kind: if opcode == "fusion" { "kLoop" } else { "" }.into(),
-        metadata: Some(OpMetadata {
-            op_name: op_name.into(),
-            source_file: "model/train.py".into(),
-            source_line,
-            ..OpMetadata::default()
-        }),
-        ..Instruction::default()
-    };
-    let instructions = vec![
-        instruction("custom-call.1", "custom-call", "jit(step)/mlp/dot_general", 12),
-        instruction("loop_tanh_fusion.2", "fusion", "jit(step)/mlp/tanh", 13),
-        instruction("all-reduce-start", "all-reduce-start", "jit(step)/psum", 20),
-    ];
-    let computations = vec![Computation { name: "main".into(), instructions, ..Computation::default() }];
-    HloProto { hlo_module: Some(HloModule { name: "jit_step".into(), computations, ..HloModule::default() }) }
-        .encode_to_vec()
-}
 
 pub fn in_module<'p>(event: EventBuilder<'p>, hlo_op: &str) -> EventBuilder<'p> {
     event.interned(TfOp, "XlaModule:").interned(HloOp, hlo_op).interned(HloModule, "jit_step").stat(ProgramId, 7)
@@ -45,7 +20,7 @@ pub fn in_module<'p>(event: EventBuilder<'p>, hlo_op: &str) -> EventBuilder<'p> 
 pub fn gpu_job(has_markers: bool) -> SpaceBuilder {
     let mut profile = SpaceBuilder::new();
     profile.hostname("gpu-host").capture_time(1_700_000_000_000_000_000, 1_700_000_000_005_000_000);
-    profile.module("jit_step", 7, &gpu_module());
+    profile.module("jit_step", 7, &gpu_module().to_bytes("jit_step"));
     let h100 = Capabilities {
         vendor: Some("Nvidia".into()),
         model: Some("NVIDIA H100 80GB HBM3".into()),

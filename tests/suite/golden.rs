@@ -25,6 +25,7 @@ const CASES: &[(&str, &str, &str)] = &[
     ("by-host", "built-tpu", "op-stats --by host"),
     ("by-iterator", "tf-slow-input", "op-stats --by iterator"),
     ("by-function", "tf-retrace", "op-stats --by function"),
+    ("modules", "jax-cpu", "hlo-graph --list --timed"),
     ("steps-gpu", "built-gpu", "step-events"),
     ("steps-tpu", "built-tpu", "step-events"),
     ("steps-by-device", "built-gpu", "step-events --by device --steps 10..11"),
@@ -45,6 +46,20 @@ fn reports_match_their_golden_files() {
                 run_case(profile, args, &["--format", format]).as_bytes(),
             );
         }
+    }
+}
+
+#[test]
+fn graphs_and_texts_match_their_golden_files() {
+    for (name, profile, args) in [
+        ("graph-gpu.dot", "built-gpu", "hlo-graph"),
+        ("graph-gpu.json", "built-gpu", "hlo-graph --format json --show-backend-config"),
+        ("graph-gpu.txt", "built-gpu", "hlo-graph --format long-txt --show-metadata"),
+        ("graph-jax.dot", "jax-cpu", "hlo-graph --merge-fusion"),
+        ("graph-node.dot", "built-gpu", "hlo-graph --node loop_tanh_fusion_2 --width 1 --show-metadata"),
+        ("graph-node.txt", "built-gpu", "hlo-graph --node loop_tanh_fusion.2 --width 1 --format short-txt"),
+    ] {
+        assert_golden(format!("tests/golden/{name}"), run_case(profile, args, &[]).as_bytes());
     }
 }
 

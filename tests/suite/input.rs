@@ -5,7 +5,8 @@ use std::io::Write;
 use serde_json::json;
 use xprof::xplane::SpaceBuilder;
 
-use crate::built::{gpu_job, gpu_module, tpu_job};
+use crate::built::{gpu_job, tpu_job};
+use crate::module_builder::gpu_module;
 use crate::support::{
     US, assert_contains, columns, command, fixture, json, json_of, refusal, stdout, succeeded, text, write_file,
 };
@@ -161,7 +162,7 @@ fn a_file_that_is_no_profile_is_named_for_what_it_is() {
         ("a.overview_page.pb", b"\x12\x04\x12\x02\x08\x01".into(), "table that TensorBoard made"),
         ("a.xplane.riegeli", b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f\0\0".into(), "Riegeli"),
         ("a.zip", b"PK\x03\x04\x14\0".into(), "Unpack"),
-        ("module", gpu_module(), "HLO module"),
+        ("module", gpu_module().to_bytes("jit_step"), "HLO module"),
         ("module.txt", b"HloModule jit_f, entry_computation_layout={}".into(), "text of an HLO module"),
     ];
     for (name, bytes, cause) in cases {

@@ -3,7 +3,9 @@
 mod built;
 mod devcaps;
 mod golden;
+mod hlo;
 mod input;
+mod module_builder;
 mod ops;
 mod output;
 mod pipelines;

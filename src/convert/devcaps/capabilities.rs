@@ -127,7 +127,7 @@ impl Capabilities {
 }
 
 /// A number with an optional decimal or binary prefix and one of `units`, as in `3.35 TB/s`.
-fn parse_quantity(text: &str, units: &[&str]) -> Option<f64> {
+pub fn parse_quantity(text: &str, units: &[&str]) -> Option<f64> {
     let text = units.iter().find_map(|unit| text.strip_suffix(unit)).unwrap_or(text);
     let (text, base) = text.strip_suffix('i').map_or((text, 1000_f64), |text| (text, 1024.0));
     let prefix =

@@ -1,32 +1,8 @@
 //! The makers' published figures. Rates are dense, and a multiply-add counts as two operations.
 
 use super::Capabilities;
+use crate::hlo::DataType;
 use crate::xplane::PlaneKind;
-
-/// A number format with its own peak.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub enum DataType {
-    Fp64,
-    Fp32,
-    Tf32,
-    Fp16,
-    Bf16,
-    Fp8,
-    Int8,
-    Fp4,
-}
-
-impl DataType {
-    /// All of them, from wide to narrow.
-    pub const ALL: [Self; 8] =
-        [Self::Fp64, Self::Fp32, Self::Tf32, Self::Fp16, Self::Bf16, Self::Fp8, Self::Int8, Self::Fp4];
-
-    /// Such as `bf16`.
-    pub fn name(self) -> &'static str {
-        ["fp64", "fp32", "tf32", "fp16", "bf16", "fp8", "int8", "fp4"][self as usize]
-    }
-}
 
 /// Operations per core and cycle in the order of [`DataType::ALL`], on the fastest unit. 0 is not supported.
 type Rates = [u32; 8];

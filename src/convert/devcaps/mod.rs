@@ -26,10 +26,11 @@ use std::io::Write;
 use anyhow::{Result, ensure};
 
 use super::evidence::{self, Evidence};
+pub use crate::hlo::DataType;
 use crate::run::{Host, Run};
 use crate::xplane::{Plane, PlaneKind, write_with_plane_stats};
 pub use capabilities::Capabilities;
-pub use hardware::DataType;
+pub(crate) use capabilities::parse_quantity;
 
 /// The devices of a run.
 #[derive(Clone, Debug)]
@@ -83,6 +84,20 @@ impl Device {
         Some(self.peak_flops?.0 / self.peak_memory_bytes_per_s?.0 as f64)
     }
 
+    /// The peak for a type, or for the nearest wider one that the device supports. Without a type it is the 16-bit peak,
+    /// as it is if the profile states that alone.
+    pub fn peak_for(&self, data_type: Option<DataType>) -> Option<f64> {
+        let wider = self.peak_flops_by_type.iter().filter(|(kind, ..)| Some(*kind) <= data_type);
+        let own = wider.clone().find(|(kind, ..)| Some(*kind) == data_type).map(|(_, peak, _)| *peak);
+        let stand_in = || {
+            wider
+                .filter(|(kind, ..)| *kind != DataType::Fp16 || data_type != Some(DataType::Bf16))
+                .map(|(_, peak, _)| *peak)
+                .reduce(f64::max)
+        };
+        own.or_else(stand_in).or(self.peak_flops.map(|(peak, _)| peak))
+    }
+
     /// Reads a GPU's or a TPU's plane.
     pub fn read(host: &str, plane: &Plane) -> Result<Self> {
         let recorded = Capabilities::read(plane)?;
@@ -114,7 +129,7 @@ impl Device {
 }
 
 /// Whether a plane is one that has capabilities. A SparseCore is part of its TPU.
-fn has_capabilities(plane: &Plane) -> bool {
+pub(super) fn has_capabilities(plane: &Plane) -> bool {
     matches!(plane.kind(), PlaneKind::Gpu | PlaneKind::Tpu)
 }
 

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use anyhow::Result;
 
-use super::{Kernel, Op, OpKind, Producer, Rule, Side, Site, framework};
+use super::{Kernel, Op, OpKind, Producer, Rule, Side, Site, Work, framework};
 use crate::xplane::StatType::{self, *};
 use crate::xplane::{Event, EventMetadata, Line, StatNames, Value};
 
@@ -63,14 +63,12 @@ impl Producer for Gpu<'_> {
             (None, Some((name, op_type))) if module.is_none() => framework::op(Side::Device, name, op_type),
             (None, _) => kernel_op(&kernel),
         };
+        // ROCm records a size of 0 for every copy.
+        let bytes_copied =
+            copy_details.and_then(|details| detail(&details, "size")?.parse().ok()).filter(|&size| size > 0);
         Ok(Some(Site {
             op: Op { module, program_id: program_id.bits(), ..op },
-            flops: flops.amount(),
-            bytes_accessed: bytes_accessed.amount(),
-            // ROCm records a size of 0 for every copy.
-            bytes_copied: copy_details
-                .and_then(|details| detail(&details, "size")?.parse().ok())
-                .filter(|&size| size > 0),
+            work: Work { bytes_copied, ..Work::recorded(flops.amount(), bytes_accessed.amount()) }.if_any(),
             kernel: Some(Box::new(kernel)),
             ..Site::default()
         }))

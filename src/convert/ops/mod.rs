@@ -15,6 +15,8 @@ mod tpu;
 
 use anyhow::Result;
 
+use crate::hlo::DataType;
+use crate::hlo::cost::Transfer;
 use crate::xplane::{Event, EventMetadata, EventNames, Line, Plane, PlaneKind, StatNames, StatType};
 pub use activity::Activity;
 pub(super) use gpu::detail;
@@ -114,15 +116,48 @@ pub(super) struct Site {
     pub kernel: Option<Box<Kernel>>,
     /// The XLA:CPU device, for an op on the host's plane.
     pub cpu_ordinal: Option<u64>,
-    /// As recorded, for one execution of the op.
-    pub flops: Option<u64>,
-    pub bytes_accessed: Option<u64>,
-    /// The size of one copy.
-    pub bytes_copied: Option<u64>,
+    /// What one execution costs, if anything is known of that.
+    pub work: Option<Box<Work>>,
     /// The direction, if a TPU op moves data to or from the host.
     pub host_transfer: Option<Activity>,
     /// Whether each event is an execution of its own, as for a kernel that was found in a command buffer.
     pub is_whole_op: bool,
+}
+
+/// The cost of one execution of an op.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct Work {
+    pub flops: Option<u64>,
+    pub bytes_accessed: Option<u64>,
+    /// The size of one copy, of which an execution can make several.
+    pub bytes_copied: Option<u64>,
+    pub roofline: Option<Load>,
+    pub product_type: Option<DataType>,
+    pub transfer: Option<Transfer>,
+    /// Whether the op only starts or awaits the work, so that its time is not that of the work.
+    pub is_in_background: bool,
+}
+
+/// What an execution asks of a device's peaks.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Load {
+    pub flops: u64,
+    pub memory_bytes: u64,
+    /// `None` stands for the 16-bit peak.
+    pub peak_type: Option<DataType>,
+}
+
+impl Work {
+    /// From a profile's own figures, which are counted against the 16-bit peak.
+    fn recorded(flops: Option<u64>, bytes_accessed: Option<u64>) -> Self {
+        let roofline =
+            flops.zip(bytes_accessed).map(|(flops, memory_bytes)| Load { flops, memory_bytes, peak_type: None });
+        Self { flops, bytes_accessed, roofline, ..Self::default() }
+    }
+
+    fn if_any(self) -> Option<Box<Self>> {
+        (self != Self::default()).then(|| self.into())
+    }
 }
 
 /// What an event's name alone tells.

@@ -5,9 +5,11 @@ use std::borrow::Cow;
 use anyhow::Result;
 use foldhash::HashMap;
 
-use super::{Activity, Op, Producer, Rule, Site, framework};
+use super::{Activity, Op, Producer, Rule, Site, Work, framework};
 use crate::xplane::StatType::{self, *};
+use crate::xplane::proto::MemoryAccesses;
 use crate::xplane::{Event, EventMetadata, EventNames, Line, StatNames, Value, split_module_name};
+use prost::Message;
 
 /// A custom call whose cost depends on its input records it on each event.
 const COST_STATS: [StatType; 2] = [Flops, BytesAccessed];
@@ -56,13 +58,17 @@ impl Producer for Tpu<'_> {
             source: text(source),
             ..Op::default()
         };
-        Ok(Some(Site {
-            op,
-            flops: flops.amount(),
-            bytes_accessed: bytes_accessed.amount(),
-            host_transfer: host_transfer(&full_name),
-            ..Site::default()
-        }))
+        let mut work = Work::recorded(flops.amount(), bytes_accessed.amount());
+        work.is_in_background = op
+            .category
+            .as_deref()
+            .is_some_and(|category| ["-start", "-update", "-done"].iter().any(|end| category.ends_with(end)));
+        if let (Some(load), [Value::Bytes(breakdown @ [_, ..])]) =
+            (&mut work.roofline, self.stats.pick(metadata.stats(), [MemoryAccessBreakdown])?)
+        {
+            load.memory_bytes = hbm_bytes(breakdown).unwrap_or(load.memory_bytes);
+        }
+        Ok(Some(Site { op, work: work.if_any(), host_transfer: host_transfer(&full_name), ..Site::default() }))
     }
 }
 
@@ -77,4 +83,16 @@ fn host_transfer(instruction: &str) -> Option<Activity> {
     // The result of a start is a tuple, with the destination first.
     let destination = result.split_once('}').map_or(result, |(first, _)| first);
     instruction.contains("S(5)").then(|| to_host(destination.contains("S(5)")))
+}
+
+/// An op's bytes include those of the core's own memories, which the HBM's bandwidth does not limit.
+fn hbm_bytes(breakdown: &[u8]) -> Option<u64> {
+    const HBM: u64 = 1;
+    let accesses = MemoryAccesses::decode(breakdown).ok()?.accesses;
+    Some(
+        accesses
+            .iter()
+            .filter(|access| access.memory_space == HBM)
+            .fold(0, |sum, access| sum.saturating_add(access.bytes)),
+    )
 }

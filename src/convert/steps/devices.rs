@@ -81,7 +81,7 @@ impl Device {
 pub(super) fn read_devices(host: &Host) -> Result<Vec<Device>> {
     let wanted = |plane: &Plane| has_events(plane) && (plane.kind().is_device() || plane.kind() == PlaneKind::Host);
     let mut planes = host.map_planes(wanted, |plane| Ok((plane, read_plane(plane)?)))?;
-    resolve_instructions(&host.space, planes.iter_mut().flat_map(|(_, read)| &mut read.sites))?;
+    resolve_instructions(&host.space, planes.iter_mut().flat_map(|(_, read)| &mut read.sites), false)?;
     let devices = planes.into_iter().flat_map(|(plane, read)| split_devices(plane, read));
     Ok(devices
         .filter(|device| device.ops().next().is_some() || device.steps.len() + device.modules.len() > 0)

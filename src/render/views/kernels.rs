@@ -9,8 +9,8 @@ use crate::render::{Per, Report};
 pub(crate) fn report(stats: &KernelStats, per: Per) -> Report<'_> {
     let share = |total_ps: u128| (stats.total_ps > 0).then(|| total_ps as f64 / stats.total_ps as f64);
     let first_op = |row: &KernelTime| match row.ops.as_slice() {
-        [first, others @ ..] if !others.is_empty() => Some(format!("{first} +{}", others.len())),
-        ops => ops.first().cloned(),
+        [first, others @ ..] if !others.is_empty() => Some(format!("{} +{}", first.name, others.len())),
+        ops => ops.first().map(|op| op.name.clone()),
     };
     let columns = [
         column("name", |row: &KernelTime| &row.name).shown("Kernel", Unit::Name).placed(1),
@@ -34,7 +34,7 @@ pub(crate) fn report(stats: &KernelStats, per: Per) -> Report<'_> {
             .droppable(5),
         column("uses_tensor_cores", |row: &KernelTime| row.uses_tensor_cores).shown("TC", Unit::Plain).droppable(2),
         column("tensor_core_eligible", |row: &KernelTime| row.tensor_core_eligible),
-        column("ops", |row: &KernelTime| Cell::list(&row.ops)),
+        column("ops", |row: &KernelTime| Cell::list(row.ops.iter().map(|op| &op.name))),
         column("", first_op).shown("Op", Unit::Path).placed(2).droppable(10),
     ];
     let time_ps =

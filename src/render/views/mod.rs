@@ -4,6 +4,7 @@ pub(crate) mod devcaps;
 pub(crate) mod events;
 pub(crate) mod inspect;
 pub(crate) mod kernels;
+pub(crate) mod modules;
 pub(crate) mod ops;
 pub(crate) mod pipelines;
 pub(crate) mod steps;

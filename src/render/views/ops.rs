@@ -1,7 +1,8 @@
 //! `op-stats`, by op and regrouped.
 
 use super::{short_device, side_table};
-use crate::convert::{DeviceTime, Group, GroupKey, HostTime, OpStats, OpTime, Scope, Side, Time};
+use crate::convert::{Bound, DeviceTime, Group, GroupKey, HostTime, OpStats, OpTime, Scope, Side, Time};
+use crate::hlo::DataType;
 use crate::render::cell::Cell;
 use crate::render::table::{Column, Section, Table, column};
 use crate::render::units::{self, Unit, counted};
@@ -35,6 +36,18 @@ fn time_columns<'r, R: 'r>(
             .placed(-3),
         column("flops", move |row| time(row).flops).summed(),
         column("bytes_accessed", move |row| time(row).bytes_accessed).summed(),
+        column("flops_per_s", move |row| time(row).flops_per_s()),
+        column("", move |row| time(row).flops_per_s().filter(|rate| *rate > 0.0))
+            .shown("FLOP/s", Unit::Si(""))
+            .droppable(8),
+        column("bytes_per_s", move |row| time(row).bytes_per_s()).shown("Bytes/s", Unit::Si("")).droppable(8),
+        column("intensity", move |row| time(row).intensity()),
+        column("bound", move |row| -> Option<&str> { time(row).floors?.bound().map(Bound::name) })
+            .shown("Bound", Unit::Plain)
+            .droppable(5),
+        column("roofline_share", move |row| time(row).floors?.roofline_share())
+            .shown("Roofline", Unit::Percent)
+            .droppable(4),
     ]
     .into_iter()
 }
@@ -60,6 +73,11 @@ fn by_side<'r, R: Sync>(
     Table::new(rows, columns).in_sections(sections, move |row| side(&rows[row]) as usize)
 }
 
+/// The part of the device ops' time that the roofline covers.
+fn cost_coverage(stats: &OpStats) -> Option<f64> {
+    stats.share(Side::Device, stats.floors?.measured_ps)
+}
+
 /// Adds the totals that every view of the op table has.
 fn report<'r>(stats: &'r OpStats, per: Per, table: Table<'r>) -> Report<'r> {
     let sum = |time: fn(&DeviceTime) -> Option<u64>| {
@@ -70,6 +88,8 @@ fn report<'r>(stats: &'r OpStats, per: Per, table: Table<'r>) -> Report<'r> {
         .total("host_self_ps", per.step(stats.host_self_ps))
         .total("busy_ps", sum(|device| device.span_ps.or((device.busy_ps > 0).then_some(0)).map(|_| device.busy_ps)))
         .total("idle_ps", sum(DeviceTime::idle_ps))
+        .total("flop_utilization", stats.floors.and_then(|floors| floors.flop_utilization()))
+        .total("cost_coverage", cost_coverage(stats))
         .total("devices", device_table(stats, per).to_cell())
         .per(per)
 }
@@ -85,11 +105,17 @@ pub(crate) fn by_op(stats: &OpStats, per: Per) -> Report<'_> {
         |row: &OpTime| (row.time.occurrences > 0).then(|| row.time.total_ps as f64 / row.time.occurrences as f64);
     let origin = [
         column("", mean_ps).shown("Mean", Unit::Time).droppable(6),
+        column("data_type", |row: &OpTime| -> Option<&str> { row.time.product_type.map(DataType::name) }),
+        column("collective_bytes", |row: &OpTime| row.time.collective_bytes).summed(),
+        column("", |row: &OpTime| Some(row.time.collective_bytes? as f64 / row.time.occurrences.max(1) as f64))
+            .shown("Sent", Unit::Bytes)
+            .droppable(7),
+        column("bus_bytes_per_s", |row: &OpTime| row.time.bus_bytes_per_s()).shown("Bus", Unit::Si("B/s")).droppable(7),
         column("framework_op", |row: &OpTime| &row.op.framework_op),
         column("", |row: &OpTime| row.op.framework_op.as_ref().filter(|name| **name != row.op.name))
             .shown("Framework op", Unit::Path)
             .placed(5)
-            .droppable(7),
+            .droppable(9),
         column("source", |row: &OpTime| &row.op.source),
         column("", |row: &OpTime| row.op.source.as_deref().and_then(|path| path.rsplit(['/', '\\']).next()))
             .shown("Source", Unit::Path)
@@ -107,6 +133,13 @@ pub(crate) fn by_op(stats: &OpStats, per: Per) -> Report<'_> {
         let more = grid.footer.take().map_or(String::new(), |more| more + "; ");
         grid.footer = Some(format!("{more}{} ran nothing", counted(unused, "other device")));
     }
+    let shares = stats
+        .floors
+        .and_then(|floors| Some([floors.flop_utilization()?, floors.roofline_share()?, cost_coverage(stats)?]));
+    report.before.extend(shares.map(|shares| {
+        let [utilization, roofline, coverage] = shares.map(units::percent);
+        Block::Paragraph(format!("Ops of known cost ({coverage} of the time) reach {utilization} of the peak FLOP/s and {roofline} of the roofline."))
+    }));
     report
 }
 

@@ -1,0 +1,69 @@
+//! Collectives: what they send, and what they cost the device.
+
+use super::{Cost, Estimator};
+use crate::hlo::proto::Shape;
+use crate::hlo::{Module, NodeId};
+
+/// What one device contributes to a collective, in the terms of NCCL's benchmarks.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Transfer {
+    /// The size of the whole array: the result of an all-gather, and else the operands.
+    pub bytes: f64,
+    /// What each device's link has to carry for it, if the number of devices is known.
+    pub bus_bytes: Option<f64>,
+}
+
+/// The result, without the operands and contexts that the start of an asynchronous op returns with it.
+fn result(module: &Module, id: NodeId) -> &Shape {
+    let has_operands_first = matches!(module[id].opcode(), "all-gather-start" | "collective-permute-start");
+    module[id].shape().tuple_shapes.get(1).filter(|_| has_operands_first).unwrap_or(module[id].shape())
+}
+
+impl Module {
+    /// What an instruction sends, if it is a collective or starts one.
+    pub fn transfer(&self, id: NodeId) -> Option<Transfer> {
+        let id = self.wrapped(id).filter(|_| self[id].opcode() == "async-start").unwrap_or(id);
+        let operand_bytes: f64 = self[id].operands.iter().map(|&operand| self[operand].shape().bytes()).sum();
+        let others = self.group_size(id).map(|devices| (devices - 1.0) / devices);
+        let (bytes, passes) = match self[id].opcode().trim_end_matches("-start") {
+            "all-reduce" => (operand_bytes, others.map(|others| 2.0 * others)),
+            "all-gather" => (result(self, id).bytes(), others),
+            "reduce-scatter" | "all-to-all" => (operand_bytes, others),
+            "collective-permute" | "collective-broadcast" => (operand_bytes, Some(1.0)),
+            _ => return None,
+        };
+        Some(Transfer { bytes, bus_bytes: passes.map(|passes| passes * bytes) })
+    }
+
+    fn group_size(&self, id: NodeId) -> Option<f64> {
+        let proto = &self[id].proto;
+        let list = proto.device_list.as_deref();
+        let listed = proto.replica_groups.first().or(list.and_then(|list| list.replica_groups.first()));
+        let compact = proto.iota_groups.as_deref().or(list.and_then(|list| list.iota_groups.as_ref()));
+        let on_mesh = proto.mesh_groups.as_ref().and_then(|groups| {
+            let size = |axis: &crate::hlo::proto::AxisRef| {
+                let whole = groups.mesh.as_ref()?.axes.get(usize::try_from(axis.index).ok()?)?.size;
+                Some(axis.sub_axis.map_or(whole, |part| part.size) as f64)
+            };
+            groups.axes.iter().map(size).product()
+        });
+        // No groups at all means every device.
+        let all =
+            self.header.device_assignment.map(|all| f64::from(all.replica_count) * f64::from(all.computation_count));
+        let stated =
+            listed.map(|group| group.replica_ids.len() as f64).or(compact.map(|groups| groups.group_size as f64));
+        stated.or(on_mesh).or(all).filter(|&devices| devices >= 1.0)
+    }
+}
+
+pub(super) fn cost(estimator: &mut Estimator, id: NodeId) -> Option<Cost> {
+    let (module, node) = (estimator.module, &estimator.module[id]);
+    module.transfer(id)?;
+    let operand_bytes: f64 = node.operands.iter().map(|&operand| module[operand].shape().bytes()).sum();
+    let moved = Cost { bytes: operand_bytes + result(module, id).bytes(), ..Cost::default() };
+    Some(if node.callees.is_empty() {
+        moved
+    } else {
+        moved.with_work(estimator.called(id, 0)?, node.shape().elements())
+    })
+}

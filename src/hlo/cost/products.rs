@@ -1,0 +1,130 @@
+//! Matrix products and convolutions, as instructions and as calls of libraries.
+
+use serde_json::Value;
+
+use super::Cost;
+use crate::hlo::element::{DataType, Element};
+use crate::hlo::proto::{Instruction, Shape, window};
+use crate::hlo::{Module, NodeId};
+
+const HIGHEST_PRECISION: i32 = 2;
+
+pub(super) fn cost(module: &Module, id: NodeId) -> Option<Cost> {
+    let (node, proto) = (&module[id], &*module[id].proto);
+    let operand = |index: usize| node.operands.get(index).map(|&operand| module[operand].shape());
+    let config = || serde_json::from_slice::<Value>(module.backend_config(id)).ok();
+    // The other results of a library call are scratch space.
+    let result = node.shape().first();
+    let operand_bytes: f64 = node.operands.iter().map(|&operand| module[operand].shape().bytes()).sum();
+    let mut is_exact =
+        proto.precision_config.as_ref().is_some_and(|config| config.operand_precision.contains(&HIGHEST_PRECISION));
+    let flops = match (node.opcode(), proto.custom_call_target.as_str()) {
+        ("dot" | "scaled-dot", _) => {
+            dot_flops(operand(0)?, result, proto.dot_dimensions.as_ref()?.lhs_contracting.iter().copied())?
+        }
+        ("ragged-dot", _) => {
+            let ragged = proto.ragged_dot_dimensions.as_ref()?;
+            let contracting = &ragged.dot.as_ref()?.lhs_contracting;
+            // If the groups divide the contracted axis, each has a result of its own and only a part of the work.
+            let is_contracted = ragged.lhs_ragged.iter().any(|axis| contracting.contains(axis));
+            dot_flops(operand(0)?, result, contracting.iter().copied())?
+                / if is_contracted { result.dimension(0)?.max(1.0) } else { 1.0 }
+        }
+        // hipBLASLt goes by the same targets.
+        (_, target)
+            if target.starts_with("__cublas$") && !target.contains("triangular") && !target.contains("grouped") =>
+        {
+            let gemm = config()?.get_mut("gemm_backend_config").map(Value::take).or_else(config)?;
+            is_exact |= gemm["precision_config"]["operand_precision"][0] == "HIGHEST";
+            let axes = gemm["dot_dimension_numbers"]["lhs_contracting_dimensions"].as_array()?;
+            dot_flops(operand(0)?, result, axes.iter().map(|axis| number(axis).map_or(-1, |axis| axis as i64)))?
+        }
+        // The labels of a backward convolution are those of the forward one.
+        (_, "__cudnn$convBackwardInput") => convolution_flops(proto, result, operand(1)?, operand(0)?)?,
+        (_, "__cudnn$convBackwardFilter") => convolution_flops(proto, operand(0)?, result, operand(1)?)?,
+        (opcode, target)
+            if opcode == "convolution" || (target.starts_with("__cudnn$conv") && !target.contains("Reorder")) =>
+        {
+            convolution_flops(proto, operand(0)?, operand(1)?, result)?
+        }
+        (_, target) if target.starts_with("__cudnn$fmha") => {
+            attention_flops(&config()?, operand(0)?, target.contains("Backward"))?
+        }
+        _ => return stated_cost(&config()?),
+    };
+    let product_type = match Element::of(operand(0)?.element_type)?.data_type() {
+        DataType::Fp32 if !is_exact => DataType::Tf32,
+        other => other,
+    };
+    Some(Cost { bytes: operand_bytes + result.bytes(), product_type: Some(product_type), ..Cost::counted(flops) })
+}
+
+/// JSON from protobuf has 64-bit numbers as strings.
+fn number(value: &Value) -> Option<f64> {
+    value.as_f64().or_else(|| value.as_str()?.parse().ok()).filter(|number| number.is_finite() && *number >= 0.0)
+}
+
+fn dot_flops(lhs: &Shape, result: &Shape, contracted_axes: impl Iterator<Item = i64>) -> Option<f64> {
+    Some(2.0 * result.elements() * contracted_axes.map(|axis| lhs.dimension(axis)).product::<Option<f64>>()?)
+}
+
+/// Two products going forward, over the batch, the heads, both sequences and the width of a head, and five going back.
+/// A causal mask halves them.
+fn attention_flops(config: &Value, query: &Shape, is_backward: bool) -> Option<f64> {
+    let attention = &config["cudnn_fmha_backend_config"];
+    let scores: f64 =
+        attention["intermediate_tensor_shape"]["dimensions"].as_array()?.iter().map(number).product::<Option<f64>>()?;
+    let is_causal = attention["mask_type"].as_str().is_some_and(|mask| mask.contains("CAUSAL"));
+    Some(
+        if is_backward { 10.0 } else { 4.0 }
+            * scores
+            * *query.dimensions.last()? as f64
+            * if is_causal { 0.5 } else { 1.0 },
+    )
+}
+
+/// A Pallas kernel can come with its author's estimate.
+fn stated_cost(config: &Value) -> Option<Cost> {
+    let estimate = [&config["cost_estimate"], &config["custom_call_config"]["cost_estimate"]]
+        .into_iter()
+        .find(|one| one.is_object())?;
+    Some(Cost { bytes: number(&estimate["bytes_accessed"])?, ..Cost::counted(number(&estimate["flops"])?) })
+}
+
+/// Only the products that meet real input count, not those with padding or the holes of a dilated input.
+fn convolution_flops(proto: &Instruction, input: &Shape, kernel: &Shape, output: &Shape) -> Option<f64> {
+    let axes = proto.convolution_dimensions.as_deref()?;
+    let features = input.dimension(axes.input_feature)? / proto.feature_group_count.max(1) as f64
+        * output.dimension(axes.output_feature)?;
+    let mut products = features * (input.dimension(axes.input_batch)? / proto.batch_group_count.max(1) as f64);
+    for (nth, window) in proto.window.iter().flat_map(|window| &window.dimensions).enumerate() {
+        let size = |shape: &Shape, spatial: &[i64]| shape.dimension(*spatial.get(nth)?).map(|size| size as i128);
+        products *= real_positions(
+            window,
+            size(input, &axes.input_spatial)?,
+            size(kernel, &axes.kernel_spatial)?,
+            size(output, &axes.output_spatial)?,
+        )?;
+    }
+    Some(2.0 * products)
+}
+
+/// Along one axis, the pairs of an output and a kernel position that fall on an element of the input.
+fn real_positions(window: &window::Dimension, input: i128, kernel: i128, output: i128) -> Option<f64> {
+    /// Bounds the work on absurd shapes.
+    const MOST_STEPS: i128 = 1 << 22;
+    let [stride, gap, spacing] = [window.stride, window.window_dilation, window.base_dilation]
+        .map(|step| i128::from(step.clamp(1, i32::MAX.into())));
+    if kernel.saturating_mul(spacing.min(output)) > MOST_STEPS {
+        return None;
+    }
+    let mut count = 0;
+    for shift in (0..kernel).map(|tap| tap * gap - i128::from(window.padding_low)) {
+        // Output `o` reads place `o × stride + shift` of the dilated input, which has elements `spacing` apart.
+        let first = (stride - 1 - shift).div_euclid(stride).max(0);
+        let last = ((input - 1) * spacing - shift).div_euclid(stride).min(output - 1);
+        let starts = (first..=last.min(first + spacing - 1)).filter(|start| (start * stride + shift) % spacing == 0);
+        count += starts.map(|start| (last - start) / spacing + 1).sum::<i128>();
+    }
+    Some(count as f64)
+}
