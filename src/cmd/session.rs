@@ -56,7 +56,7 @@ impl Session {
         let (options, is_per_step) = (flags.selection.step_options(), step_use == StepUse::PerStep);
         if is_per_step || (step_use == StepUse::Window && options.range.is_some()) {
             let (run, steps) = narrow_to_steps(run, &options, is_per_step)?;
-            return Ok(Self { run, steps: is_per_step.then_some(steps), is_quiet, bar: bar.into() });
+            return Ok(Self { run, steps: (is_per_step && steps > 0).then_some(steps), is_quiet, bar: bar.into() });
         }
         Ok(Self { run, steps: None, is_quiet, bar: bar.into() })
     }

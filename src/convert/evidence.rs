@@ -6,8 +6,8 @@ use crate::xplane::{Plane, PlaneKind, Space};
 pub(super) const NO_EVENTS: &str = "the profile holds no events: nothing ran while it was recorded. \
     Start the capture while the job is working, and wait for the results before you stop it";
 
-pub(super) const NO_OPS: &str = "the profile has events but no ops. Record with host_tracer_level 2 or more and \
-    device_tracer_level 1, around code that runs ops; 'op-stats --by event' lists what there is";
+pub(super) const NO_OPS: &str = "the profile has events but no ops. Record with host_tracer_level 2 (3 for eager \
+    ops) and device_tracer_level 1, around code that runs ops; 'op-stats --by event' lists what there is";
 
 pub(super) const NO_HOST_OPS: &str = "the host ran no TensorFlow ops or input stages, as is usual for JAX. \
     TensorFlow records them at host_tracer_level 2";

@@ -26,7 +26,7 @@ pub struct IteratorStats {
 pub struct Stage {
     /// The number of its pipeline, from 0.
     pub pipeline: usize,
-    /// Such as `Iterator::Root::Prefetch::Map`. The inputs of an interleave or a flat map are one stage, `[*]`.
+    /// Such as `Iterator::Root::Prefetch::Map`. The inputs of an interleave, flat map or repeat are one stage, `[*]`.
     pub name: String,
     /// 0 for the stage that the job calls.
     pub depth: usize,
@@ -49,7 +49,7 @@ type Pipeline = BTreeMap<Vec<String>, Stage>;
 
 /// Works out the stages of each tf.data pipeline.
 pub fn iterator_stats(run: &Run) -> Result<IteratorStats> {
-    let (mut pipelines, mut evidence) = (Vec::<Pipeline>::new(), Evidence::default());
+    let (mut pipelines, mut evidence) = (BTreeMap::<Vec<Vec<String>>, Pipeline>::new(), Evidence::default());
     let read_host = |host: &Host| {
         let wanted = |plane: &Plane| plane.kind() == PlaneKind::Host && host.wants_device(&plane.name);
         Ok((host.map_planes(wanted, |plane| plane_pipelines(host, plane))?, Evidence::of(host)))
@@ -57,11 +57,9 @@ pub fn iterator_stats(run: &Run) -> Result<IteratorStats> {
     let input_notes = run.map_hosts(read_host, |(planes, host_evidence)| {
         evidence.merge(host_evidence);
         for new in planes.into_iter().flatten() {
-            let Some(same) = pipelines.iter_mut().find(|known| known.keys().eq(new.keys())) else {
-                pipelines.push(new);
-                continue;
-            };
-            for (sum, stage) in same.values_mut().zip(new.values()) {
+            let same = pipelines.entry(new.keys().cloned().collect()).or_default();
+            for (path, stage) in new {
+                let sum = same.entry(path).or_default();
                 sum.calls += stage.calls;
                 sum.total_ps += stage.total_ps;
                 sum.self_ps += stage.self_ps;
@@ -70,6 +68,7 @@ pub fn iterator_stats(run: &Run) -> Result<IteratorStats> {
             }
         }
     })?;
+    let mut pipelines: Vec<Pipeline> = pipelines.into_values().collect();
     pipelines.sort_by_key(|stages| std::cmp::Reverse(stages.values().map(|stage| stage.blocking_ps).max()));
     let mut stages = Vec::new();
     for (pipeline, tree) in pipelines.into_iter().enumerate() {
@@ -110,7 +109,9 @@ struct Call {
 /// The parts of an iterator's name, with the numbers of inputs that come and go replaced by `*`.
 fn stage_path(name: &str) -> Option<Vec<String>> {
     let part = |part: &str| match part.split_once('[') {
-        Some((kind, _)) if kind.contains("Interleave") || kind.contains("FlatMap") => format!("{kind}[*]"),
+        Some((kind, _)) if ["Interleave", "FlatMap", "Repeat"].iter().any(|word| kind.contains(word)) => {
+            format!("{kind}[*]")
+        }
         _ => part.to_owned(),
     };
     name.starts_with("Iterator::").then(|| name.split("::").map(part).collect())
@@ -119,6 +120,14 @@ fn stage_path(name: &str) -> Option<Vec<String>> {
 /// An input's name has its consumer's with an index added, as in `Zip[1]::Map`.
 fn reads_from(consumer: &[String], input: &[String]) -> bool {
     consumer.len() < input.len() && consumer.iter().zip(input).all(|(ours, theirs)| theirs.starts_with(ours.as_str()))
+}
+
+/// The names of the stages above one, nearest first.
+fn consumer_names(input: &[String]) -> impl std::iter::Iterator<Item = Vec<String>> {
+    (1..input.len()).rev().flat_map(|length| {
+        let (last, above) = (&input[length - 1], &input[..length - 1]);
+        [last.as_str(), last.split('[').next().unwrap_or(last)].map(|last| [above, &[last.to_owned()]].concat())
+    })
 }
 
 fn plane_pipelines(host: &Host, plane: &Plane) -> Result<Vec<Pipeline>> {
@@ -174,6 +183,8 @@ struct Iterator<'c> {
     root: usize,
     /// When its consumer was in a call of it, or waiting for an element that it was making.
     awaited: Vec<Timespan>,
+    /// When it waited for an element whose making began before the capture, and so was not recorded.
+    awaiting_unseen: Vec<Timespan>,
 }
 
 fn build_pipelines(
@@ -188,7 +199,10 @@ fn build_pipelines(
     for calls in calls.chunk_by(|a, b| (a.stage, a.id) == (b.stage, b.id)) {
         let path = stages[calls[0].stage as usize];
         let is_consumer = |&index: &usize| reads_from(stages[iterators[index].calls[0].stage as usize], path);
-        let by_name = || first_of_stage.values().copied().filter(is_consumer).max();
+        let by_name = || {
+            let stage = |name: Vec<String>| stages.binary_search(&&name).ok();
+            consumer_names(path).find_map(|name| first_of_stage.get(&(stage(name)? as u32)).copied())
+        };
         let consumer =
             calls.iter().find_map(|call| by_id.get(&call.consumer?).copied()).filter(is_consumer).or_else(by_name);
         let awaited = calls.iter().filter_map(|call| match (call.consumer, call.element) {
@@ -198,7 +212,18 @@ fn build_pipelines(
         let root = consumer.map_or(iterators.len(), |consumer| iterators[consumer].root);
         by_id.insert(calls[0].id, iterators.len());
         first_of_stage.entry(calls[0].stage).or_insert(iterators.len());
-        iterators.push(Iterator { calls, consumer, root, awaited: awaited.collect() });
+        iterators.push(Iterator { calls, consumer, root, awaited: awaited.collect(), awaiting_unseen: Vec::new() });
+    }
+    let mut first_seen = HashMap::<u64, i64>::default();
+    for (consumer, begin_ps) in
+        calls.iter().filter_map(|call| Some((call.element.and(call.consumer)?, call.span.begin_ps())))
+    {
+        first_seen.entry(consumer).and_modify(|first_ps| *first_ps = begin_ps.min(*first_ps)).or_insert(begin_ps);
+    }
+    for (&(id, _), &wait) in waits {
+        let unseen =
+            first_seen.get(&id).and_then(|&first_ps| wait.intersection(Timespan::between(wait.begin_ps(), first_ps)));
+        by_id.get(&id).into_iter().for_each(|&index| iterators[index].awaiting_unseen.extend(unseen));
     }
     // Each epoch makes new iterators. Those with the same stages, or with some cut off, are one pipeline.
     let mut shapes = BTreeMap::<usize, BTreeSet<u32>>::new();
@@ -206,7 +231,10 @@ fn build_pipelines(
     let distinct: BTreeSet<&BTreeSet<u32>> = shapes.values().collect();
     let mut members = BTreeMap::<&BTreeSet<u32>, Vec<usize>>::new();
     let widest = |shape: &&BTreeSet<u32>| {
-        distinct.iter().copied().filter(|wide| wide.is_superset(shape)).max_by_key(|wide| wide.len())
+        let root = BTreeSet::from_iter(shape.first().copied());
+        let same_root =
+            distinct.range::<BTreeSet<u32>, _>(&root..).copied().take_while(|wide| wide.first() == shape.first());
+        same_root.filter(|wide| wide.is_superset(shape)).max_by_key(|wide| wide.len())
     };
     let widest: BTreeMap<_, _> = distinct.iter().filter_map(|shape| Some((*shape, widest(shape)?))).collect();
     iterators
@@ -227,8 +255,9 @@ fn measure(stages: &[&Vec<String>], iterators: &[Iterator], members: &[usize]) -
     let (mut sums, mut inputs) = (BTreeMap::<u32, Sums>::new(), HashMap::<usize, Vec<Timespan>>::default());
     for &index in members.iter().rev() {
         let iterator = &iterators[index];
-        let (own_inputs, sum) =
+        let (mut own_inputs, sum) =
             (inputs.remove(&index).unwrap_or_default(), sums.entry(iterator.calls[0].stage).or_default());
+        own_inputs.extend(&iterator.awaiting_unseen);
         sum.inputs.extend(&own_inputs);
         let spans: Vec<Timespan> = iterator.calls.iter().map(|call| call.span).collect();
         for (span, inputs_ps) in spans.iter().zip(Coverage::from(own_inputs).measure(&spans)) {

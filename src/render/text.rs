@@ -96,6 +96,7 @@ impl Layout {
         for (column, heading) in grid.headings.iter().enumerate() {
             let width = |text: &str| match heading.unit {
                 Unit::Name => shorten(&printable(text), NAME_WIDTH_WITHOUT_TERMINAL).width(),
+                Unit::Path => printable(text).width().min(NAME_WIDTH_WITHOUT_TERMINAL),
                 Unit::Trailing => 0,
                 _ => printable(text).width(),
             };

@@ -138,7 +138,8 @@ impl Run {
     }
 
     /// Narrows every report to the time of some steps. A host without windows has none of them.
-    pub(crate) fn within(self, step_windows: HashMap<String, HostWindows>) -> Self {
+    pub(crate) fn within(mut self, step_windows: HashMap<String, HostWindows>, note: Option<String>) -> Self {
+        self.notes.extend(note);
         Self { step_windows: Some(step_windows), ..self }
     }
 

@@ -250,8 +250,8 @@ fn names_stay_text_in_a_page_that_pans_zooms_and_searches() {
     module.comes_from(NAME, 1);
     module.close(NAME);
     let mut profile = xprof::xplane::SpaceBuilder::new();
-profile.module(NAME, 1, &module.to_bytes(NAME));
-let path = write_file(directory.path(), "host.xplane.pb", &profile.to_bytes());
+    profile.module(NAME, 1, &module.to_bytes(NAME));
+    let path = write_file(directory.path(), "host.xplane.pb", &profile.to_bytes());
     let trial = r#"<script>
         const before = { x: view.x, width: view.width }, at = { clientX: 200, clientY: 200, pointerId: 1 };
         svg.dispatchEvent(new WheelEvent("wheel", { ...at, deltaY: -100 }));

@@ -364,6 +364,141 @@ fn runs_of_a_gpu_module_are_told_apart_despite_a_loop_and_a_cut() {
     assert_eq!(columns(&json_of(&profile, &["step-events"]), &["start_ps", "duration_ps", "partial"]), expected);
 }
 
+fn durations(profile: &SpaceBuilder) -> Value {
+    columns(&json_of(profile, &["step-events"]), &["duration_ps", "partial"])
+}
+
+#[test]
+fn a_run_or_a_step_may_be_nearly_all_loop() {
+    let layers = ["gemm", "relu"].repeat(4);
+    let body: Vec<String> = (0..100).map(|kernel| format!("k{}", kernel % 25)).collect();
+    let body: Vec<&str> = body.iter().map(String::as_str).collect();
+    // The kernels of a step, its period, and whether they are in a module.
+    for (kernels, period, has_module) in [
+        ([&layers[..], &["adam"]].concat(), 810, true),
+        ([&layers[..], &["adam"]].concat(), 810, false),
+        ([&["init"], &body[..]].concat(), 20_000, true),
+    ] {
+        let mut profile = SpaceBuilder::new();
+        for (step, (place, name)) in (0..6).flat_map(|step| (0..).zip(&kernels).map(move |kernel| (step, kernel))) {
+            let mut stream = profile.gpu(0).line(1, "Stream");
+            let event = stream.event(name, period * step + 90 * place, if *name == "adam" { 1 } else { 90 });
+            if has_module {
+                in_module(event, name);
+            }
+        }
+        let duration = 90 * (kernels.len() - 1) + if kernels[0] == "init" { 90 } else { 1 };
+        assert_eq!(durations(&profile), json!(vec![(duration, false); 6]));
+    }
+}
+
+#[test]
+fn long_evaluations_do_not_replace_training_steps() {
+    for (runs, run_ps) in [(20, 400), (1, 20_000)] {
+        let (mut profile, mut now) = (SpaceBuilder::new(), 0);
+        for step in 1..=100 {
+            let evaluations = std::iter::repeat_n(("jit_g(8)", run_ps), if step % 50 == 0 { runs } else { 0 });
+            for (name, duration) in [("jit_f(7)", 500)].into_iter().chain(evaluations) {
+                profile.tpu(0).line(2, "XLA Modules").event(name, now, duration);
+                now += duration + 10;
+            }
+        }
+        assert_eq!(durations(&profile), json!(vec![(500, false); 100]));
+    }
+}
+
+#[test]
+fn work_that_is_queued_without_links_goes_to_the_markers_in_order() {
+    for is_tpu in [false, true] {
+        let mut profile = SpaceBuilder::new();
+        (0..5).for_each(|step| _ = profile.host().line(1, "main").event("train", 10 * step, 8).stat(StepNum, step));
+        for run in 0..4 {
+            if is_tpu {
+                profile.tpu(0).line(2, "XLA Modules").event("jit_step(7)", 1000 * run + 60, 1000);
+            } else {
+                in_module(profile.host().line(2, "pool").event("dot", 1000 * run + 60, 1000), "dot").stat(RunId, run);
+            }
+        }
+        let report = json_of(&profile, &["step-events", "--steps=1..3"]);
+        assert_eq!(columns(&report, &["start_ps", "duration_ps"]), json!([[1060, 1000], [2060, 1000], [3060, 1000]]));
+        if !is_tpu {
+            assert_eq!(columns(&json_of(&profile, &["op-stats", "--per-step"]), &["self_ps"]), json!([[1000]]));
+        }
+    }
+}
+
+#[test]
+fn a_copy_that_runs_ahead_or_is_skipped_does_not_disturb_a_step() {
+    let mut profile = SpaceBuilder::new();
+    for step in 0..6 {
+        let mut main = profile.host().line(1, "main");
+        main.event("train", 20 * step, 15).stat(StepNum, step);
+        main.event("cuMemcpyHtoDAsync", 20 * step + 1, 2).stat(CorrelationId, 2 * step + 1);
+        main.event("cuLaunchKernel", 20 * step + 5, 2).stat(CorrelationId, 2 * step + 2);
+        if step % 5 != 0 {
+            profile.gpu(0).line(8, "Copies").event("MemcpyH2D", 5 + 50 * step, 50).stat(CorrelationId, 2 * step + 1);
+        }
+        profile.gpu(0).line(7, "Compute").event("gemm", 100 + 1000 * step, 1000).stat(CorrelationId, 2 * step + 2);
+    }
+    assert_eq!(columns(&json_of(&profile, &["op-stats", "--steps=3"]), &["name", "self_ps"]), json!([["gemm", 1000]]));
+    assert_eq!(columns(&json_of(&profile, &["step-events"]), &["partial"]), json!(vec![[false]; 6]));
+}
+
+#[test]
+fn step_numbers_are_kept_under_any_name() {
+    let [mut scoped, mut nested, mut on_device] = [(); 3].map(|()| SpaceBuilder::new());
+    nested.host().line(1, "main").event("epoch", 0, 200).stat(StepNum, 0);
+    for (step, start) in [(41, 0), (42, 100)] {
+        scoped.host().line(1, "main").event("model/train", start, 90).stat(StepNum, step);
+        nested.host().line(1, "main").event("train", start, 90).stat(StepNum, step);
+        on_device.tpu(0).line(1, "Steps").event(format!("train {step}"), start, 90);
+    }
+    for profile in [&scoped, &nested, &on_device] {
+        assert_eq!(columns(&json_of(profile, &["step-events"]), &["step"]), json!([[41], [42]]));
+    }
+}
+
+#[test]
+fn an_op_or_a_copy_that_fills_a_step_is_not_idle_time() {
+    for (name, class) in
+        [("a:MatMul", "host_compute"), ("EagerLocalExecute: MatMul", "host_compute"), ("MemcpyHToD", "host_to_device")]
+    {
+        let mut profile = SpaceBuilder::new();
+        (0..4).for_each(|step| _ = profile.host().line(1, "main").event(name, 100 * step, 90));
+        assert_eq!(used(&json_of(&profile, &["step-events"])["rows"][1]["breakdown_ps"], 1), json!({class: 90}));
+    }
+}
+
+#[test]
+fn hosts_that_start_in_different_epochs_or_only_coordinate_are_matched_right() {
+    let hosts = [("a", 2), ("b", 4)].map(|(name, first)| {
+        let mut profile = SpaceBuilder::new();
+        profile.hostname(name);
+        (first..10)
+            .for_each(|nth| _ = profile.host().line(1, "main").event("train", 100 * nth, 90).stat(StepNum, nth % 4));
+        profile
+    });
+    let steps = |hosts: &[&SpaceBuilder]| {
+        step_events(&run_of(hosts, Selection::default()), &StepOptions::default(), StepDetail::Steps).unwrap().steps
+    };
+    let matched: Vec<_> = steps(&[&hosts[0], &hosts[1]]).iter().map(|step| step.hosts.len()).collect();
+    assert_eq!(matched, [1, 1, 2, 2, 2, 2, 2, 2]);
+    let mut coordinator = SpaceBuilder::new();
+    (0..2).for_each(|call| _ = coordinator.host().line(1, "main").event("SessionRun", 2000 * call * US, 1990 * US));
+    assert!(steps(&[&coordinator, &tpu_job("worker", 0, false)]).iter().all(|step| step.duration_ps() == 900_000_000));
+}
+
+#[test]
+fn a_profile_without_steps_has_no_rows_per_step() {
+    let mut profile = SpaceBuilder::new();
+    profile.host().line(1, "main").event("a:MatMul", 0, 90);
+    for flag in ["--per-step", "--steps=1..2"] {
+        let report = json_of(&profile, &["op-stats", flag]);
+        assert_eq!(report["rows"], json!([]));
+        assert_contains(&report["notes"][0].to_string(), "no steps were found");
+    }
+}
+
 #[test]
 fn eager_loops_and_pairs_of_functions_have_steps() {
     let (mut eager, mut gan) = (SpaceBuilder::new(), SpaceBuilder::new());

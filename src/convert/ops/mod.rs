@@ -229,3 +229,8 @@ pub(super) fn runs_instructions(stats: &StatNames) -> bool {
 pub(super) fn framework_op_name(event_name: &str) -> Option<&str> {
     framework::parse(event_name).map(|(name, _)| name)
 }
+
+/// The type of the op that TensorFlow runs eagerly in an event, unless it is a whole function.
+pub(super) fn eager_op_name(event_name: &str) -> Option<&str> {
+    event_name.strip_prefix("EagerLocalExecute: ").filter(|op| !op.starts_with("__"))
+}

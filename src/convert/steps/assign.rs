@@ -6,8 +6,10 @@ use foldhash::HashMap;
 use super::StepSource;
 use super::devices::{Device, Marked};
 use super::find::{Found, FoundStep};
+use super::infer::{PROGRAMS_SHARE, Pattern};
 use super::links::{Links, Tracer, tpu_run};
 use super::markers::{Marker, Threads};
+use super::module_runs::module_runs;
 use crate::convert::ops::Activity;
 use crate::xplane::{PlaneKind, Timespan};
 
@@ -39,13 +41,7 @@ pub(super) fn assign_device_work(
     let mut tracer = Tracer::new(found.links.as_ref().unwrap_or(&no_links), markers);
     for (index, device) in found.devices.iter().enumerate().filter(|(_, device)| device.is_accelerator()) {
         let groups = Some(&steps_by_group).filter(|_| grouped[index]);
-        let mut add = |step: u32, span: Timespan, is_compute: bool| {
-            let step = &mut found.steps[step as usize];
-            span.extend(&mut step.shares[index]);
-            if is_compute {
-                step.first_compute_ps = Some(step.first_compute_ps.unwrap_or(i64::MAX).min(span.begin_ps()));
-            }
-        };
+        let mut add = |step: u32, span, is_compute| found.steps[step as usize].add_work(index, span, is_compute);
         if device.kind == PlaneKind::Gpu && device.ops().next().is_some() {
             assign_kernels(device, groups, &mut tracer, &mut add);
         } else {
@@ -53,8 +49,30 @@ pub(super) fn assign_device_work(
             assign_programs(device, groups, &mut tracer, marked_steps, &mut add);
         }
     }
+    assign_queued_cpu_runs(found);
     settle_spans(&mut found.steps);
     Ok(())
+}
+
+/// XLA:CPU has no links. If most of its ops run outside the markers, dispatch is asynchronous, and the rounds of its
+/// loop go to the markers in order.
+fn assign_queued_cpu_runs(found: &mut Found) {
+    let mut markers: Vec<Timespan> = found.steps.iter().filter_map(|step| step.marker).collect();
+    crate::xplane::coalesce(&mut markers);
+    let Some(first_ps) = markers.first().map(|first| first.begin_ps()) else { return };
+    for (index, device) in found.devices.iter().enumerate().filter(|(_, device)| !device.is_accelerator()) {
+        let count = |span| device.ops_starting_in(span).map(<[_]>::len).sum::<usize>();
+        if 2 * markers.iter().copied().map(count).sum::<usize>() >= count(Timespan::between(first_ps, i64::MAX)) {
+            continue;
+        }
+        let runs = module_runs(device);
+        let mut rounds = Pattern::find(&runs, PROGRAMS_SHARE, 2).map_or(Vec::new(), |pattern| pattern.steps(&runs));
+        rounds.retain(|round| round.begin_ps() >= first_ps);
+        let is_caused = |(step, round): (&FoundStep, &Timespan)| step.span.begin_ps() <= round.begin_ps();
+        if rounds.len() <= found.steps.len() && found.steps.iter().zip(&rounds).all(is_caused) {
+            found.steps.iter_mut().zip(rounds).for_each(|(step, round)| step.add_work(index, round, true));
+        }
+    }
 }
 
 /// A stored group in which a GPU computed is a step, marker or not. Beside marked steps, one at an end of the capture
@@ -139,7 +157,10 @@ fn assign_programs(
     }
     if !has_links {
         let units = if device.steps.is_empty() { &device.modules } else { &device.steps };
-        let is_one_each = units.len() == marked_steps as usize;
+        // If the host ran ahead, the capture can end before the device gets to the last steps.
+        let uncovered = units.iter().filter(|unit| tracer.step_at(unit.span.begin_ps()).is_none()).count();
+        let is_one_each = units.len() == marked_steps as usize
+            || (units.len() < marked_steps as usize && 2 * uncovered > units.len());
         let step = |(unit, place): (&Marked, u32)| {
             (unit.span, if is_one_each { Some(place) } else { tracer.step_at(unit.span.begin_ps()) })
         };
@@ -167,6 +188,10 @@ fn settle_spans(steps: &mut [FoundStep]) {
         };
         let work_end_ps = work.map_or(i64::MIN, Timespan::end_ps);
         step.span = Timespan::between(begin_ps, own.end_ps().max(work_end_ps));
+        // A copy that ran ahead is part of the time of an earlier step.
+        for share in step.shares.iter_mut().flatten().filter(|_| begin_ps > own.begin_ps()) {
+            *share = share.intersection(step.span).unwrap_or(*share);
+        }
         devices_free_ps = devices_free_ps.max(work_end_ps);
         marker_end_ps = step.marker.map_or(marker_end_ps, Timespan::end_ps);
     }

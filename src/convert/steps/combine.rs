@@ -1,13 +1,16 @@
 //! Matching the steps of several hosts.
 
-use foldhash::HashMap;
+use std::collections::BTreeMap;
 
 use super::align::align_by_time;
 use super::{HostStep, Step};
 
 /// Matches by the user's step numbers if every host has some, and else by time.
 pub(super) fn combine(mut hosts: Vec<Vec<HostStep>>) -> Vec<Step> {
-    hosts.retain(|steps| !steps.is_empty());
+    // A coordinator's calls span many steps of the workers, unless it numbers them as they do.
+    let has_devices = |steps: &Vec<HostStep>| steps.iter().any(|step| !step.devices.is_empty());
+    let any_has_devices = hosts.iter().any(has_devices);
+    hosts.retain(|steps| has_devices(steps) || steps.iter().any(|step| !any_has_devices || step.number.is_some()));
     let host_count = hosts.len();
     let mut rows: Vec<Vec<HostStep>> = Vec::new();
     if host_count == 1 {
@@ -16,11 +19,7 @@ pub(super) fn combine(mut hosts: Vec<Vec<HostStep>>) -> Vec<Step> {
         if hosts.iter().all(|steps| steps.iter().any(|step| step.number.is_some())) {
             rows = match_by_number(&mut hosts);
         }
-        let (places, count) =
-            align_by_time(&hosts.iter().map(|steps| steps.iter().map(|step| step.span).collect()).collect::<Vec<_>>());
-        let first = rows.len();
-        rows.resize_with(first + count, Vec::new);
-        hosts.into_iter().flatten().zip(places.concat()).for_each(|(step, place)| rows[first + place].push(step));
+        rows.append(&mut match_by_time(hosts));
         rows.sort_by_key(|hosts| hosts.iter().map(|step| step.span).min());
     }
     // A host that lacks a step at either end was not being captured then.
@@ -43,19 +42,30 @@ pub(super) fn combine(mut hosts: Vec<Vec<HostStep>>) -> Vec<Step> {
     steps
 }
 
-/// Takes the numbered steps out of `hosts`. Numbers start again in each epoch, so the nth use matches the nth.
+/// Takes the numbered steps out of `hosts`. Numbers can start again in each epoch, and then time decides among them.
 fn match_by_number(hosts: &mut [Vec<HostStep>]) -> Vec<Vec<HostStep>> {
-    let (mut rows, mut places) = (Vec::<Vec<HostStep>>::new(), HashMap::default());
-    for steps in hosts {
-        let mut uses = HashMap::<_, usize>::default();
+    let mut uses = BTreeMap::<_, BTreeMap<usize, Vec<HostStep>>>::new();
+    for (host, steps) in hosts.iter_mut().enumerate() {
         for step in steps.extract_if(.., |step| step.number.is_some()) {
-            let key = (step.kind.clone(), step.number);
-            let nth = *uses.entry(key.clone()).and_modify(|count| *count += 1).or_default();
-            let place = *places.entry((key, nth)).or_insert(rows.len());
-            rows.resize_with(rows.len().max(place + 1), Vec::new);
-            rows[place].push(step);
+            uses.entry((step.number, step.kind.clone())).or_default().entry(host).or_default().push(step);
         }
     }
+    let rows = |by_host: BTreeMap<usize, Vec<HostStep>>| {
+        let hosts: Vec<Vec<HostStep>> = by_host.into_values().collect();
+        if hosts.iter().all(|steps| steps.len() == 1) {
+            vec![hosts.into_iter().flatten().collect()]
+        } else {
+            match_by_time(hosts)
+        }
+    };
+    uses.into_values().flat_map(rows).collect()
+}
+
+fn match_by_time(hosts: Vec<Vec<HostStep>>) -> Vec<Vec<HostStep>> {
+    let spans: Vec<Vec<_>> = hosts.iter().map(|steps| steps.iter().map(|step| step.span).collect()).collect();
+    let (places, count) = align_by_time(&spans);
+    let mut rows = vec![Vec::new(); count];
+    hosts.into_iter().flatten().zip(places.concat()).for_each(|(step, place)| rows[place].push(step));
     rows
 }
 

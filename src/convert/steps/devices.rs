@@ -59,11 +59,20 @@ impl Device {
         self.lines.iter().flatten()
     }
 
+    /// For each line, its ops that start within a span.
+    pub fn ops_starting_in(&self, span: Timespan) -> impl Iterator<Item = &[DeviceOp]> {
+        self.lines.iter().map(move |ops| {
+            let place = |at_ps: i64| ops.partition_point(|op| op.span.begin_ps() < at_ps);
+            &ops[place(span.begin_ps())..place(span.end_ps())]
+        })
+    }
+
     /// A step's part on this device, in the times that its events are recorded with.
     pub fn recorded_span(&self, share: Timespan) -> Timespan {
         let within = [&self.steps, &self.modules].into_iter().flat_map(|marked| {
-            let later = &marked[marked.partition_point(|one| one.span.begin_ps() < share.begin_ps())..];
-            later.iter().take_while(|one| share.includes(one.span))
+            let place = |at_ps: i64| marked.partition_point(|one| one.span.begin_ps() < at_ps);
+            let started = &marked[place(share.begin_ps())..place(share.end_ps())];
+            started.first().into_iter().chain(started.last()).filter(move |one| share.includes(one.span))
         });
         within
             .map(|one| one.recorded_span)
@@ -152,7 +161,7 @@ fn read_marked(stats: &StatNames, event: &Event, span: Timespan, name: &Arc<str>
     let [number, group, context_type, context_id, run_id, duration_ps] = rest.map(Value::bits);
     // A step that a profiler has named is "train 41" if the user numbered it, and else just its index.
     let step_name = step_name.text();
-    let named = step_name.as_deref().and_then(|name| name.rsplit_once(' '));
+    let named = step_name.as_deref().unwrap_or(name).rsplit_once(' ');
     let named = named.and_then(|(kind, number)| Some((kind, number.parse().ok()?)));
     Ok(Marked {
         span: duration_ps.map_or(span, |duration_ps| Timespan::new(span.begin_ps(), duration_ps)),

@@ -11,9 +11,10 @@ use super::devices::{Device, read_devices};
 use super::infer::{self, Pattern, Runs};
 use super::links::{Links, Tracer};
 use super::markers::{Marker, Role, Threads, outermost, read_markers};
+use super::module_runs::module_runs;
 use super::{HostStep, StepSource};
 use crate::convert::nesting::pick_events;
-use crate::convert::ops::framework_op_name;
+use crate::convert::ops::{Activity, eager_op_name, framework_op_name};
 use crate::run::Host;
 use crate::xplane::{PlaneKind, Timespan};
 
@@ -37,7 +38,7 @@ pub(super) struct FoundStep {
     pub marker: Option<Timespan>,
     /// Its work on each device of [`Found::devices`].
     pub shares: Vec<Option<Timespan>>,
-    /// When an accelerator began to compute for it.
+    /// When a device began to compute for it.
     pub first_compute_ps: Option<i64>,
     pub span: Timespan,
     pub is_partial: bool,
@@ -47,6 +48,13 @@ impl FoundStep {
     pub fn new(kind: &str, source: StepSource, span: Timespan, devices: usize) -> Self {
         let (kind, shares) = (kind.into(), vec![None; devices]);
         Self { kind, number: None, source, marker: None, shares, first_compute_ps: None, span, is_partial: false }
+    }
+
+    pub fn add_work(&mut self, device: usize, span: Timespan, is_compute: bool) {
+        span.extend(&mut self.shares[device]);
+        if is_compute {
+            self.first_compute_ps = Some(self.first_compute_ps.unwrap_or(i64::MAX).min(span.begin_ps()));
+        }
     }
 
     /// The step without its devices, and with none of its time classified.
@@ -87,7 +95,7 @@ pub(super) fn find_steps<'h>(host: &Host, threads: &'h [Threads<'h>], chosen: Op
                 || search.roots()?
                 || search.groups()?
                 || search.repeated_calls()?
-                || search.repeated_on_devices("module", infer::module_runs, infer::PROGRAMS_SHARE)
+                || search.repeated_on_devices("module", module_runs, infer::PROGRAMS_SHARE)
                 || search.function_runs()?
                 || search.repeated_on_devices("op", |device| infer::op_runs(device, |_| true), infer::OPS_SHARE)
                 || search.repeated_host_ops()?
@@ -114,9 +122,11 @@ impl<'h> Search<'_, 'h> {
     }
 
     fn explicit_markers(&mut self) -> Result<bool> {
-        let explicit = || self.markers.iter().filter(|marker| marker.role == Role::Explicit);
-        let are_numbered = explicit().any(|marker| marker.number.is_some());
-        let markers = outermost(explicit().filter(|marker| marker.number.is_some() == are_numbered).cloned());
+        let explicit = || self.markers.iter().filter(|marker| matches!(marker.role, Role::Explicit | Role::Scoped));
+        let is_epoch = |marker: &Marker| marker.kind.contains("epoch") || marker.kind.contains("Epoch");
+        let doubts = |marker: &Marker| (marker.role, marker.number.is_none(), is_epoch(marker));
+        let fewest = explicit().map(doubts).min();
+        let markers = outermost(explicit().filter(|marker| Some(doubts(marker)) == fewest).cloned());
         self.use_markers(&markers, StepSource::Marker, "step markers on the host".into())
     }
 
@@ -169,8 +179,9 @@ impl<'h> Search<'_, 'h> {
         for plane in self.threads {
             let names: Vec<_> = plane.events.iter().map(|metadata| Some(metadata.name())).collect();
             // Input pipelines run ahead at their own pace.
-            let is_op =
-                |name: &std::borrow::Cow<str>| framework_op_name(name).is_some() && !name.starts_with("Iterator::");
+            let is_op = |name: &std::borrow::Cow<str>| {
+                framework_op_name(name).or(eager_op_name(name)).is_some() && !name.starts_with("Iterator::")
+            };
             let names: Vec<_> = names.into_iter().map(|name| name.filter(is_op)).collect();
             let pick = |_: &mut (), event: &crate::xplane::Event, span| {
                 Ok(Some(plane.events.index(event)).filter(|&name| names[name].is_some()).map(|name| (name, span)))
@@ -238,17 +249,21 @@ impl<'h> Search<'_, 'h> {
                 }
             }
         }
-        // The cores mark the same step, so it lasts as long as on the slowest.
+        self.follow_slowest_device();
+        !self.found.steps.is_empty()
+    }
+
+    /// TPU cores run the same step, each by its own clock, so it lasts as long as on the slowest.
+    fn follow_slowest_device(&mut self) {
         for step in &mut self.found.steps {
             step.span =
                 step.shares.iter().flatten().copied().max_by_key(|share| share.duration_ps()).unwrap_or(step.span);
         }
-        !self.found.steps.is_empty()
     }
 
     fn chosen_device_events(&mut self, chosen: &Regex) -> bool {
         let modules = |device: &Device| {
-            let mut runs = infer::module_runs(device);
+            let mut runs = module_runs(device);
             runs.retain(|name, _| chosen.is_match(name) || chosen.is_match(infer::short_name(name)));
             runs
         };
@@ -298,16 +313,12 @@ impl<'h> Search<'_, 'h> {
         for step in &mut self.found.steps {
             step.span = step.shares.iter().flatten().copied().reduce(Timespan::hull).unwrap_or_default();
         }
+        if self.found.devices.iter().all(|device| matches!(device.kind, PlaneKind::Tpu | PlaneKind::SparseCore)) {
+            self.follow_slowest_device();
+        }
         self.found.basis = Some(basis).filter(|_| count > 0);
         rows
     }
-}
-
-fn ops_starting_in(device: &Device, span: Timespan) -> impl Iterator<Item = &[super::devices::DeviceOp]> {
-    device.lines.iter().map(move |ops| {
-        let place = |at_ps: i64| ops.partition_point(|op| op.span.begin_ps() < at_ps);
-        &ops[place(span.begin_ps())..place(span.end_ps())]
-    })
 }
 
 /// A device that nothing ties to the steps takes part in each with what it did meanwhile.
@@ -315,7 +326,7 @@ fn fill_shares_by_time(found: &mut Found) {
     for (index, device) in found.devices.iter().enumerate() {
         if found.steps.iter().all(|step| step.shares[index].is_none()) {
             for step in &mut found.steps {
-                let ends = ops_starting_in(device, step.span).flat_map(|ops| ops.first().into_iter().chain(ops.last()));
+                let ends = device.ops_starting_in(step.span).flat_map(|ops| ops.first().into_iter().chain(ops.last()));
                 step.shares[index] =
                     ends.map(|op| op.span).reduce(Timespan::hull).and_then(|share| share.intersection(step.span));
             }
@@ -328,7 +339,15 @@ fn fill_shares_by_time(found: &mut Found) {
 fn flag_partial_steps(found: &mut Found) {
     let count_ops = |step: &FoundStep| {
         let shares = found.devices.iter().zip(&step.shares).filter_map(|(device, share)| Some((device, (*share)?)));
-        shares.flat_map(|(device, share)| ops_starting_in(device, share)).map(<[_]>::len).sum::<usize>()
+        // A GPU's copies come and go, as when a metric is fetched now and then.
+        let count = |(device, share): (&Device, _)| {
+            let ops = device.ops_starting_in(share).flatten();
+            ops.filter(|op| {
+                device.kind != PlaneKind::Gpu || device.activities[op.site as usize] <= Activity::Collectives
+            })
+            .count()
+        };
+        shares.map(count).sum::<usize>()
     };
     let counts: Vec<usize> = found.steps.par_iter().map(count_ops).collect();
     let with_work = counts.iter().rposition(|&count| count > 0).map_or(0, |last| last + 1);

@@ -7,7 +7,7 @@ use super::find::Found;
 use super::markers::Threads;
 use crate::convert::coverage::{Coverage, push_joined};
 use crate::convert::functions::is_compilation;
-use crate::convert::ops::{Activity, OpKind, framework_op_name};
+use crate::convert::ops::{Activity, OpKind, eager_op_name, framework_op_name};
 use crate::xplane::StatType::*;
 use crate::xplane::{Event, Order, Piece, Timespan};
 
@@ -18,6 +18,7 @@ enum Sign {
     /// Input on a thread that drives the steps. Other threads prefetch.
     InputIfDriving,
     Compile,
+    ToDevice,
     Launch,
     /// The runtime prepares launches, unless an op that runs on the CPU is in it.
     Dispatch,
@@ -57,8 +58,10 @@ fn sign(name: &str, device_ops: Option<&HashSet<&str>>) -> Sign {
     let has = |fragments: &[&str]| fragments.iter().any(|fragment| name.contains(fragment));
     if name.starts_with("IteratorGetNext") && !name.ends_with("Send") && !name.ends_with("Recv") {
         Sign::Input
-    } else if let Some(op) = framework_op_name(name) {
-        device_ops.map_or(Sign::Other, |ops| if ops.contains(op) { Sign::Dispatch } else { Sign::CpuOp })
+    } else if name.starts_with("MemcpyHToD") || name.starts_with("InfeedEnqueue") {
+        Sign::ToDevice
+    } else if let Some(op) = framework_op_name(name).or(eager_op_name(name).filter(|_| device_ops.is_none())) {
+        if device_ops.is_some_and(|ops| ops.contains(op)) { Sign::Dispatch } else { Sign::CpuOp }
     } else if name.starts_with('$') && name.ends_with(" __next__") {
         Sign::InputIfDriving
     } else if is_compilation(name) {
@@ -81,7 +84,7 @@ pub(super) fn host_activity(threads: &[Threads], found: &Found) -> Result<Vec<(A
     let mut wholes: Vec<Timespan> = found.steps.iter().map(|step| step.marker.unwrap_or(step.span)).collect();
     wholes.sort();
     let marker_lines: HashSet<u32> = found.marker_lines.iter().copied().collect();
-    let [mut input, mut compile, mut launch, mut other] = [const { Vec::new() }; 4];
+    let [mut input, mut compile, mut copies, mut launch, mut other] = [const { Vec::new() }; 5];
     for plane in threads {
         for (line, mut signs) in (plane.first_line..).zip(read_signs(plane, device_ops.as_ref(), &wholes)?) {
             let is_driving = if marker_lines.is_empty() {
@@ -93,6 +96,7 @@ pub(super) fn host_activity(threads: &[Threads], found: &Found) -> Result<Vec<(A
             input.append(&mut take(Sign::Input));
             if is_driving { &mut input } else { &mut other }.append(&mut take(Sign::InputIfDriving));
             compile.append(&mut take(Sign::Compile));
+            copies.append(&mut take(Sign::ToDevice));
             let cpu_ops = Coverage::from(take(Sign::CpuOp));
             launch.extend(Coverage::from(take(Sign::Dispatch)).difference(&cpu_ops).spans());
             launch.append(&mut take(Sign::Launch));
@@ -103,6 +107,7 @@ pub(super) fn host_activity(threads: &[Threads], found: &Found) -> Result<Vec<(A
     let ((input, compile), (launch, other)) =
         rayon::join(|| (input.into(), compile.into()), || rayon::join(|| launch.into(), || other.into()));
     Ok(vec![
+        (Activity::HostToDevice, copies.into()),
         (Activity::Input, input),
         (Activity::Compile, compile),
         (Activity::KernelLaunch, launch),
@@ -128,13 +133,14 @@ fn read_signs(
                 .find(|(is, _)| *is),
         )
     };
-    // An event around a whole step, such as its marker or an epoch, says nothing about any instant.
+    // An event around a whole step, such as its marker or an epoch, says nothing about any instant. An op that
+    // is the whole step does.
     let shortest_ps = wholes.iter().map(|whole| whole.duration_ps()).min().unwrap_or(u64::MAX);
-    let is_around_step = |span: Timespan| {
+    let is_around_step = |span: Timespan, sign| {
         span.duration_ps() >= shortest_ps
             && wholes
                 .get(wholes.partition_point(|whole| whole.begin_ps() < span.begin_ps()))
-                .is_some_and(|whole| span.includes(*whole))
+                .is_some_and(|whole| span.includes(*whole) && (sign == Sign::Other || span != *whole))
     };
     let read = |_: &mut (), piece: &Piece| {
         let mut spans: [Vec<Timespan>; SIGNS] = Default::default();
@@ -144,7 +150,7 @@ fn read_signs(
             if sign == Sign::Other && reads_stats && plane.stats.has_any(event.stats(), telling_stats)? {
                 sign = by_stats(event)?.map_or(sign, |(_, sign)| sign);
             }
-            if sign != Sign::Nothing && !(sign == Sign::Other && is_around_step(span)) {
+            if sign != Sign::Nothing && !(matches!(sign, Sign::Other | Sign::CpuOp) && is_around_step(span, sign)) {
                 push_joined(&mut spans[sign as usize], span);
             }
             Ok(())

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::devices::{Cause, Device, DeviceOp};
-use crate::xplane::{PlaneKind, Timespan, split_module_name};
+use super::devices::Device;
+use crate::xplane::{Timespan, split_module_name};
 
 /// The runs of each thing that may repeat, in timeline order, by its name.
 pub(super) type Runs = BTreeMap<String, Vec<Timespan>>;
@@ -14,6 +14,9 @@ pub(super) type Runs = BTreeMap<String, Vec<Timespan>>;
 pub(super) const PROGRAMS_SHARE: f64 = 0.8;
 /// Single ops repeat within a step too, as in each layer, so nearly all their time has to be covered.
 pub(super) const OPS_SHARE: f64 = 0.97;
+
+/// Light work after each few rounds, such as an update after some layers, ends a step. Rarer work is taken for logging.
+const MOST_ROUNDS_IN_STEP: usize = 8;
 
 /// What the steps of a loop consist of.
 pub(super) struct Pattern {
@@ -33,6 +36,26 @@ pub(super) fn busy_ps(runs: &Runs) -> f64 {
     runs.values().map(|runs| total_ps(runs)).sum()
 }
 
+/// How many of `inner` start between each two of `outer`, if that is always the same.
+fn even_ratio(outer: &[Timespan], inner: &[Timespan]) -> Option<usize> {
+    let place = |run: &Timespan| inner.partition_point(|one| one.begin_ps() < run.begin_ps());
+    let mut counts = outer.windows(2).map(|pair| place(&pair[1]) - place(&pair[0]));
+    counts.next().filter(|&first| first > 0 && outer.len() >= 3 && counts.all(|count| count == first))
+}
+
+fn is_evaluation(name: &str) -> bool {
+    ["eval", "valid", "test", "metric"].iter().any(|word| name.contains(word))
+}
+
+/// Drops what interrupts a weighty loop now and then. `repeated` is sorted by falling count.
+fn drop_interludes(repeated: &mut Vec<(&String, &[Timespan])>) {
+    let weighty_ps = 0.3 * repeated.iter().map(|(_, runs)| total_ps(runs)).sum::<f64>();
+    let Some(&(_, main)) = repeated.iter().find(|(_, runs)| total_ps(runs) >= weighty_ps) else { return };
+    // Work in each layer or microbatch is far more frequent than a step too, but keeps time with it.
+    let keeps_time = |runs: &[Timespan]| even_ratio(runs, main).is_some();
+    repeated.retain(|(name, runs)| runs.len() + 1 >= main.len() || (keeps_time(runs) && !is_evaluation(name)));
+}
+
 impl Pattern {
     /// The number of steps is the highest count such that what runs that often takes `share` of the repeated time.
     pub fn find(all: &Runs, share: f64, least_runs: usize) -> Option<Self> {
@@ -42,11 +65,17 @@ impl Pattern {
             .filter(|(_, runs)| runs.len() >= least_runs)
             .collect();
         repeated.sort_by_key(|(_, runs)| std::cmp::Reverse(runs.len()));
+        drop_interludes(&mut repeated);
         let mut missing_ps = share * repeated.iter().map(|(_, runs)| total_ps(runs)).sum::<f64>();
-        let (_, once_a_step) = *repeated.iter().find(|(_, runs)| {
+        let (_, frequent) = *repeated.iter().find(|(_, runs)| {
             missing_ps -= total_ps(runs);
             missing_ps <= 0.0
         })?;
+        let closes_round = |(name, runs): &&(&String, &[Timespan])| {
+            let ratio = even_ratio(runs, frequent).filter(|ratio| (2..=MOST_ROUNDS_IN_STEP).contains(ratio));
+            ratio.is_some_and(|ratio| ratio * runs.len() == frequent.len()) && !is_evaluation(name)
+        };
+        let once_a_step = repeated.iter().find(closes_round).map_or(frequent, |(_, runs)| runs);
         let steps = once_a_step.len();
         // A capture that starts or stops within a step has one run fewer of some things.
         repeated.retain(|(_, runs)| runs.len() >= if steps > 3 { steps - 1 } else { steps });
@@ -84,70 +113,6 @@ pub(super) fn into_runs<'n>(named: impl IntoIterator<Item = (&'n str, Timespan)>
     named.into_iter().for_each(|(name, span)| runs.entry(name).or_default().push(span));
     runs.values_mut().for_each(|runs| runs.sort());
     runs.into_iter().map(|(name, runs)| (name.to_owned(), runs)).collect()
-}
-
-/// The runs of each module on a device, as `name(id)`.
-pub(super) fn module_runs(device: &Device) -> Runs {
-    if !device.modules.is_empty() {
-        return into_runs(device.modules.iter().map(|module| (&*module.name, module.span)));
-    }
-    let name = |site: &crate::convert::ops::Site| match (&site.op.module, site.op.program_id) {
-        (name, Some(id)) => Some(format!("{}({id})", name.as_deref().unwrap_or("program"))),
-        (name, None) => name.clone(),
-    };
-    let (mut names, mut ops_by_module) = (BTreeMap::<String, usize>::new(), Vec::<Vec<DeviceOp>>::new());
-    let module_of = |site| {
-        let next = names.len();
-        Some(*names.entry(name(site)?).or_insert(next))
-    };
-    let modules: Vec<Option<usize>> = device.sites.iter().map(module_of).collect();
-    ops_by_module.resize_with(names.len(), Vec::new);
-    device
-        .ops()
-        .for_each(|op| modules[op.site as usize].into_iter().for_each(|module| ops_by_module[module].push(*op)));
-    let runs =
-        names.into_iter().map(|(name, module)| (name, split_runs(device, std::mem::take(&mut ops_by_module[module]))));
-    runs.filter(|(_, runs)| !runs.is_empty()).collect()
-}
-
-/// Cuts the ops of one module into its runs.
-fn split_runs(device: &Device, mut ops: Vec<DeviceOp>) -> Vec<Timespan> {
-    let hull = |ops: &[DeviceOp]| ops.iter().map(|op| op.span).reduce(Timespan::hull);
-    if device.kind == PlaneKind::Host && ops.iter().all(|op| op.cause != Cause::NONE) {
-        ops.sort_by_key(|op| op.cause);
-        let mut runs: Vec<Timespan> = ops.chunk_by(|a, b| a.cause == b.cause).filter_map(hull).collect();
-        runs.sort();
-        return runs;
-    }
-    ops.sort_by_key(|op| op.span);
-    let first = first_kernel(&ops);
-    ops.chunk_by(|_, next| Some(next.site) != first).filter_map(hull).collect()
-}
-
-/// A GPU records no runs, so they are told by a kernel that opens each one.
-fn first_kernel(ops: &[DeviceOp]) -> Option<u32> {
-    // For each site: its count, its first place, and the idle time before its events.
-    let (mut sites, mut busy_until_ps) = (HashMap::<u32, (u64, usize, u128)>::default(), ops.first()?.span.begin_ps());
-    for (place, op) in ops.iter().enumerate() {
-        let (count, _, idle_ps) = sites.entry(op.site).or_insert((0, place, 0));
-        *count += 1;
-        *idle_ps += u128::from(Timespan::between(busy_until_ps, op.span.begin_ps()).duration_ps());
-        busy_until_ps = busy_until_ps.max(op.span.end_ps());
-    }
-    // Kernels in a loop run more often than the module, and the odd one in a branch or a first run less often.
-    let mut counts: Vec<u64> = sites.values().map(|(count, ..)| *count).collect();
-    counts.sort_unstable();
-    let is_one_off = counts.iter().filter(|&&count| count == 1).count() * 3 <= counts.len();
-    let counts = &counts[if is_one_off { counts.partition_point(|&count| count == 1) } else { 0 }..];
-    let runs = counts[counts.len() / 20];
-    let once_a_run =
-        || sites.iter().filter(move |(_, (count, ..))| (runs..=runs + u64::from(runs > 1)).contains(count));
-    // If the counts differ, the capture began or ended within a run, and the pause between runs has to tell.
-    let is_cut = once_a_run().any(|(_, (count, ..))| *count != runs);
-    let rank = |&(count, place, idle_ps): &(u64, usize, u128)| {
-        (if is_cut { idle_ps / u128::from(count) } else { 0 }, std::cmp::Reverse(place))
-    };
-    once_a_run().max_by_key(|(_, facts)| rank(facts)).map(|(site, _)| *site)
 }
 
 /// The runs of each op or kernel on a device.

@@ -39,6 +39,8 @@ pub(super) enum Role {
     Chosen,
     /// The program marked it as a step.
     Explicit,
+    /// It has a step's number and a scope in its name, as ops within a marked step can have too.
+    Scoped,
     /// A runtime marked it as the root of a request. A higher level is further out.
     Root(u64),
     /// A profiler found it to be the root of a group.
@@ -120,8 +122,8 @@ fn read_marker<'h>(plane: &'h Threads, event: Event, span: Timespan, role: Optio
     let name = plane.events.of(&event).name();
     let role = match role {
         Some(Role::Chosen) => role,
-        // Ops within a step can carry its number too. They have a scope in their names, and are no roots.
         _ if number.is_some() && (level.is_some() || !name.contains('/')) => Some(Role::Explicit),
+        None if number.is_some() && !name.contains(':') => Some(Role::Scoped),
         Some(_) => role,
         None if call != Value::Empty => Some(Role::Call),
         None => level.map(Role::Root).or((step_name != Value::Empty).then_some(Role::GroupRoot)),

@@ -14,6 +14,7 @@ mod host_activity;
 mod infer;
 mod links;
 mod markers;
+mod module_runs;
 mod select;
 mod summary;
 
@@ -204,7 +205,7 @@ impl DeviceStep {
 
 /// Finds the steps of a run, and classifies their time.
 pub fn step_events(run: &Run, options: &StepOptions, detail: StepDetail) -> Result<StepReport> {
-    let (mut hosts, mut basis, mut evidence) = (Vec::new(), None, Evidence::default());
+    let (mut hosts, mut bases, mut evidence) = (Vec::new(), Vec::new(), Evidence::default());
     let read_host = |host: &Host| {
         let threads = markers::threads_of(host)?;
         let found = find::find_steps(host, &threads, options.marker.as_ref())?;
@@ -220,10 +221,15 @@ pub fn step_events(run: &Run, options: &StepOptions, detail: StepDetail) -> Resu
                 100.0 * outside_share
             ));
         }
-        basis = basis.take().or(host_basis);
+        bases.extend(steps.first().map(|first| first.host.clone()).zip(host_basis));
         hosts.push(steps);
     })?;
     let mut steps = combine::combine(hosts);
+    let used: foldhash::HashSet<&str> = steps.iter().flat_map(|step| &step.hosts).map(|step| &*step.host).collect();
+    for (host, _) in bases.extract_if(.., |(host, _)| !used.contains(host.as_str())) {
+        evidence.note(format!("{host} ran nothing on a device, so its own steps are left out; --host shows them"));
+    }
+    let basis = bases.into_iter().next().map(|(_, basis)| basis);
     let all_names: Vec<String> = steps.iter().take(5).map(|step| step.slowest().name()).collect();
     if let Some(range) = &options.range {
         range.retain(&mut steps)?;

@@ -70,7 +70,8 @@ pub fn narrow_to_steps(run: Run, options: &StepOptions, only_complete: bool) -> 
     run.survey_hosts(|host| bare_steps(host, options), |steps| hosts.push(steps))?;
     let mut steps = combine(hosts);
     if steps.is_empty() {
-        bail!(options.marker.as_ref().map_or(evidence::NO_STEPS.into(), evidence::no_marker));
+        let lack = options.marker.as_ref().map_or(evidence::NO_STEPS.into(), evidence::no_marker);
+        return Ok((run.within(HashMap::default(), Some(lack)), 0));
     }
     if let Some(range) = options.range {
         range.retain(&mut steps)?;
@@ -79,8 +80,7 @@ pub fn narrow_to_steps(run: Run, options: &StepOptions, only_complete: bool) -> 
         let window = run.selection().window.unwrap_or(Timespan::ALL);
         steps.retain(|step| !step.is_partial && step.hosts.iter().all(|host| window.includes(host.span)));
         let kind = main_kind(steps.iter().map(|step| step.slowest().kind.as_str())).map(str::to_owned);
-        let kind = kind.context("no selected step is complete; 'xprof step-events' lists them")?;
-        steps.retain(|step| step.slowest().kind == kind);
+        steps.retain(|step| Some(&step.slowest().kind) == kind.as_ref());
     }
     let mut windows = HashMap::<String, HostWindows>::default();
     // Consecutive steps make one window, so that what happens between them counts too.
@@ -88,11 +88,17 @@ pub fn narrow_to_steps(run: Run, options: &StepOptions, only_complete: bool) -> 
         let mut hulls = HashMap::<(&str, Part), Option<Timespan>>::default();
         for host in stretch.iter().flat_map(|step| &step.hosts) {
             let on_devices = host.devices.iter().map(|device| (Part::Device(&device.device), device.span));
-            for (part, span) in
-                on_devices.chain([(Part::Threads, host.marker.unwrap_or(host.span)), (Part::Rest, host.span)])
-            {
+            // XLA:CPU's ops are on the host's threads.
+            let is_on_cpu = host.devices.iter().any(|device| device.device.starts_with("/device:CPU"));
+            let on_threads = host.marker.filter(|_| !is_on_cpu).unwrap_or(host.span);
+            for (part, span) in on_devices.chain([(Part::Threads, on_threads), (Part::Rest, host.span)]) {
                 span.extend(hulls.entry((&host.host, part)).or_default());
             }
+        }
+        // A host without these steps, such as a coordinator, counts for the time that they took on the others.
+        let whole = stretch.iter().flat_map(|step| &step.hosts).map(|host| host.span).reduce(Timespan::hull);
+        for host in run.host_names() {
+            _ = [Part::Threads, Part::Rest].map(|part| *hulls.entry((host, part)).or_insert(whole));
         }
         for ((host, part), hull) in hulls {
             let windows = windows.entry(host.into()).or_default();
@@ -103,7 +109,8 @@ pub fn narrow_to_steps(run: Run, options: &StepOptions, only_complete: bool) -> 
             }
         }
     }
-    Ok((run.within(windows), steps.len()))
+    let lack = steps.is_empty().then(|| "no selected step is complete; 'xprof step-events' lists them".into());
+    Ok((run.within(windows, lack), steps.len()))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
