@@ -2,10 +2,11 @@
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=proto");
-    let files = protox::compile(["xplane.proto", "hlo.proto"], ["proto"])?;
+    let files =
+        protox::compile(["xplane.proto", "hlo.proto", "service.proto", "perfetto.proto", "pprof.proto"], ["proto"])?;
     let mut config = prost_build::Config::new();
     // HLO's bytes are slices of the module, not copies.
-    config.btree_map(["."]).bytes([".hlo"]);
+    config.btree_map(["."]).bytes([".hlo", ".service"]);
     // Few instructions have any one attribute, so those that are messages stay out of line.
     let messages = files.file.iter().flat_map(|file| &file.message_type);
     for field in messages.filter(|message| message.name() == "Instruction").flat_map(|message| &message.field) {

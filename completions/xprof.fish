@@ -31,6 +31,8 @@ complete -c xprof -n "__fish_xprof_needs_command" -f -a "devcaps" -d 'Show each 
 complete -c xprof -n "__fish_xprof_needs_command" -f -a "op-stats" -d 'Show where the time went, by op or regrouped'
 complete -c xprof -n "__fish_xprof_needs_command" -f -a "step-events" -d 'Find the steps, and show where each one\'s time went'
 complete -c xprof -n "__fish_xprof_needs_command" -f -a "hlo-graph" -d 'Draw or print an HLO module with its measured times, or list the modules'
+complete -c xprof -n "__fish_xprof_needs_command" -f -a "capture" -d 'Record a live JAX or TensorFlow job'
+complete -c xprof -n "__fish_xprof_needs_command" -f -a "export" -d 'Write a profile, or a part of it, for TensorBoard, Perfetto, pprof or SQL'
 complete -c xprof -n "__fish_xprof_needs_command" -f -a "completions" -d 'Print the completion script for a shell'
 complete -c xprof -n "__fish_xprof_needs_command" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
 complete -c xprof -n "__fish_xprof_using_subcommand inspect" -l host -d 'Only this host, by name or regex; may be repeated' -r
@@ -154,12 +156,57 @@ complete -c xprof -n "__fish_xprof_using_subcommand hlo-graph" -l show-backend-c
 complete -c xprof -n "__fish_xprof_using_subcommand hlo-graph" -s q -l quiet -d 'No notes and no progress bar on standard error'
 complete -c xprof -n "__fish_xprof_using_subcommand hlo-graph" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c xprof -n "__fish_xprof_using_subcommand hlo-graph" -s V -l version -d 'Print version'
+complete -c xprof -n "__fish_xprof_using_subcommand capture" -l duration -d 'How long to record' -r
+complete -c xprof -n "__fish_xprof_using_subcommand capture" -l delay -d 'Start after this time' -r
+complete -c xprof -n "__fish_xprof_using_subcommand capture" -l attempts -d 'Try this often, until some target has data' -r
+complete -c xprof -n "__fish_xprof_using_subcommand capture" -l wait -d 'Wait this long for servers that are still starting [default without a value: 5min]' -r
+complete -c xprof -n "__fish_xprof_using_subcommand capture" -l timeout -d 'How long a reply may take after the end [default: 60s, or the duration if longer]' -r
+complete -c xprof -n "__fish_xprof_using_subcommand capture" -l host-tracer-level -d '0 is off, 1 your own marks, 2 also costly ops, 3 all' -r
+complete -c xprof -n "__fish_xprof_using_subcommand capture" -l device-tracer-level -d '0 is off' -r
+complete -c xprof -n "__fish_xprof_using_subcommand capture" -l python-tracer-level -d '1 records every Python call, which slows the job' -r
+complete -c xprof -n "__fish_xprof_using_subcommand capture" -l advanced -d 'A setting of the device tracers, as in tpu_trace_mode=TRACE_COMPUTE; may be repeated' -r
+complete -c xprof -n "__fish_xprof_using_subcommand capture" -l monitor-level -d '1 is brief, and 2 has more' -r
+complete -c xprof -n "__fish_xprof_using_subcommand capture" -l polls -d 'Stop after this many reports' -r
+complete -c xprof -n "__fish_xprof_using_subcommand capture" -l workers -d 'Have the target record these workers, which write to the log directory themselves' -r
+complete -c xprof -n "__fish_xprof_using_subcommand capture" -l logdir -d 'The TensorBoard log directory [default: logs]' -r -f -a "(__fish_complete_directories)"
+complete -c xprof -n "__fish_xprof_using_subcommand capture" -l run -d 'The name of the run [default: the time]' -r
+complete -c xprof -n "__fish_xprof_using_subcommand capture" -s o -l output -d 'Write to this file, atomically; - is standard output' -r -F
+complete -c xprof -n "__fish_xprof_using_subcommand capture" -l no-hlo -d 'Leave the HLO modules out'
+complete -c xprof -n "__fish_xprof_using_subcommand capture" -l monitor -d 'Print the server\'s Monitor report for each duration, until Ctrl-C'
+complete -c xprof -n "__fish_xprof_using_subcommand capture" -l force -d 'Replace an earlier capture of the same target in that run'
+complete -c xprof -n "__fish_xprof_using_subcommand capture" -s q -l quiet -d 'No countdown, summary or notes'
+complete -c xprof -n "__fish_xprof_using_subcommand capture" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c xprof -n "__fish_xprof_using_subcommand capture" -s V -l version -d 'Print version'
+complete -c xprof -n "__fish_xprof_using_subcommand export" -l logdir -d 'Write a run into this TensorBoard log directory' -r -f -a "(__fish_complete_directories)"
+complete -c xprof -n "__fish_xprof_using_subcommand export" -l run -d 'The name of that run [default: the time of the capture]' -r
+complete -c xprof -n "__fish_xprof_using_subcommand export" -l format -d 'The format [default: as the name of -o ends]; a last .gz or .zst compresses' -r -f -a "perfetto\t'Perfetto\'s protobuf (.pftrace)'
+chrome\t'Chrome\'s trace JSON (trace.json)'
+pprof\t'Time by scope, op and source line, for pprof (.pprof)'
+folded\t'The same as folded stacks, for flame graphs (.folded)'
+parquet\t'A row for each event, in a folder partitioned by host (.parquet)'
+xplane\t'A profile (.xplane.pb)'
+json\t'The whole profile as JSON, for golden files (.xplane.json)'"
+complete -c xprof -n "__fish_xprof_using_subcommand export" -l min-duration -d 'Only events that last at least this long, as in 10us' -r
+complete -c xprof -n "__fish_xprof_using_subcommand export" -l host -d 'Only this host, by name or regex; may be repeated' -r
+complete -c xprof -n "__fish_xprof_using_subcommand export" -l device -d 'Only this device or plane, as in GPU:0, 0 or a regex; may be repeated' -r
+complete -c xprof -n "__fish_xprof_using_subcommand export" -l filter -d 'Only rows with a name in which this is found; (?i) ignores case' -r
+complete -c xprof -n "__fish_xprof_using_subcommand export" -l time -d 'Only this time from the capture\'s start, as in 1.5s..2s, 500ms.. or ..2s' -r
+complete -c xprof -n "__fish_xprof_using_subcommand export" -l steps -d 'Only these steps, both ends included, as in 10..20, 10.. or 10: by their numbers if they have any, else by index' -r
+complete -c xprof -n "__fish_xprof_using_subcommand export" -l step-marker -d 'Each event, module or op with a name in which this is found is a step' -r
+complete -c xprof -n "__fish_xprof_using_subcommand export" -l threads -d 'Threads to use [default: one per core]; the output is the same with any number' -r
+complete -c xprof -n "__fish_xprof_using_subcommand export" -s o -l output -d 'Write to this file, atomically; - is standard output' -r -F
+complete -c xprof -n "__fish_xprof_using_subcommand export" -l force -d 'Replace other data of the same host in the run or the Parquet folder'
+complete -c xprof -n "__fish_xprof_using_subcommand export" -s q -l quiet -d 'No notes and no progress bar on standard error'
+complete -c xprof -n "__fish_xprof_using_subcommand export" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c xprof -n "__fish_xprof_using_subcommand export" -s V -l version -d 'Print version'
 complete -c xprof -n "__fish_xprof_using_subcommand completions" -s h -l help -d 'Print help'
 complete -c xprof -n "__fish_xprof_using_subcommand completions" -s V -l version -d 'Print version'
-complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph completions help" -f -a "inspect" -d 'Show what a profile holds, and which analyses it supports'
-complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph completions help" -f -a "devcaps" -d 'Show each device\'s capabilities and peaks, or correct them'
-complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph completions help" -f -a "op-stats" -d 'Show where the time went, by op or regrouped'
-complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph completions help" -f -a "step-events" -d 'Find the steps, and show where each one\'s time went'
-complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph completions help" -f -a "hlo-graph" -d 'Draw or print an HLO module with its measured times, or list the modules'
-complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph completions help" -f -a "completions" -d 'Print the completion script for a shell'
-complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph completions help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph capture export completions help" -f -a "inspect" -d 'Show what a profile holds, and which analyses it supports'
+complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph capture export completions help" -f -a "devcaps" -d 'Show each device\'s capabilities and peaks, or correct them'
+complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph capture export completions help" -f -a "op-stats" -d 'Show where the time went, by op or regrouped'
+complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph capture export completions help" -f -a "step-events" -d 'Find the steps, and show where each one\'s time went'
+complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph capture export completions help" -f -a "hlo-graph" -d 'Draw or print an HLO module with its measured times, or list the modules'
+complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph capture export completions help" -f -a "capture" -d 'Record a live JAX or TensorFlow job'
+complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph capture export completions help" -f -a "export" -d 'Write a profile, or a part of it, for TensorBoard, Perfetto, pprof or SQL'
+complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph capture export completions help" -f -a "completions" -d 'Print the completion script for a shell'
+complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph capture export completions help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'

@@ -3,6 +3,7 @@
 //! Open a [`run::Run`] and pass it to an analysis in [`convert`]. [`xplane`] reads and writes the format itself.
 //! Work runs on the current [rayon](https://docs.rs/rayon) pool, and results do not depend on its size.
 
+pub mod capture;
 #[doc(hidden)]
 pub mod cmd;
 pub mod convert;

@@ -1,7 +1,9 @@
 //! The command line. Each subcommand has a file: its flags, a call or two, and a view.
 
+mod capture;
 mod completions;
 mod devcaps;
+mod export;
 mod flags;
 mod hlo_graph;
 mod inspect;
@@ -18,7 +20,7 @@ use clap::{Parser, Subcommand};
 /// Bad usage or unusable input. clap uses the same code.
 const EXIT_UNUSABLE: u8 = 2;
 
-/// Reads and explains TensorFlow, JAX and XLA profiles (*.xplane.pb)
+/// Captures, reads and explains TensorFlow, JAX and XLA profiles (*.xplane.pb)
 #[derive(Parser)]
 #[command(name = "xprof", version, propagate_version = true, max_term_width = 120, after_help = EXAMPLES)]
 struct Cli {
@@ -40,26 +42,31 @@ enum Command {
     OpStats(op_stats::Args),
     StepEvents(step_events::Args),
     HloGraph(hlo_graph::Args),
+    Capture(capture::Args),
+    Export(export::Args),
     Completions(completions::Args),
 }
 
 impl Command {
-    fn run(self) -> Result<()> {
-        match self {
+    fn run(self) -> Result<ExitCode> {
+        let outcome = match self {
+            Self::Capture(args) => return capture::run(args),
+            Self::Export(args) => export::run(args),
             Self::Inspect(args) => inspect::run(args),
             Self::Devcaps(args) => devcaps::run(args),
             Self::OpStats(args) => op_stats::run(args),
             Self::StepEvents(args) => step_events::run(args),
             Self::HloGraph(args) => hlo_graph::run(args),
             Self::Completions(args) => completions::run(&args),
-        }
+        };
+        outcome.map(|()| ExitCode::SUCCESS)
     }
 }
 
 /// Runs the `xprof` program on this process's arguments.
 pub fn main() -> ExitCode {
     match Cli::parse().command.run() {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(code) => code,
         Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             output::tell("error", &format!("{error:#}"));

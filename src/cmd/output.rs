@@ -2,14 +2,17 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, IsTerminal, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result, ensure};
 
 use crate::render::printable;
+use crate::run::{AtomicFile, Existing};
 
 const BUFFER_BYTES: usize = 64 << 10;
+/// Twice as quick as the usual 6, for a file that is a tenth larger.
+const GZIP_LEVEL: u32 = 2;
 
 /// The file that `-o` names, unless it means standard output.
 pub(super) fn file_of(output: Option<&Path>) -> Option<&Path> {
@@ -28,15 +31,58 @@ pub(super) fn write_to<T>(
     output: Option<&Path>,
     write: impl FnOnce(&mut (dyn Write + Send)) -> Result<T>,
 ) -> Result<T> {
-    let buffered = |out: &mut (dyn Write + Send)| {
-        let mut out = BufWriter::with_capacity(BUFFER_BYTES, out);
-        let result = write(&mut out)?;
-        out.flush().map(|()| result).map_err(anyhow::Error::from)
-    };
     match file_of(output) {
-        None => buffered(&mut io::stdout()),
-        Some(path) => write_file(path, buffered).with_context(|| format!("cannot write {}", path.display())),
+        None => buffered(&mut io::stdout(), write),
+        Some(path) => {
+            write_file(path, |file| buffered(file, write)).with_context(|| format!("cannot write {}", path.display()))
+        }
     }
+}
+
+/// Fails unless [`write_to`] could write there.
+pub(super) fn check_writable(path: &Path) -> Result<()> {
+    let check = || {
+        ensure!(!path.is_dir(), "it is a directory");
+        let is_special = fs::metadata(path).is_ok_and(|existing| !existing.is_file());
+        if is_special { Ok(()) } else { create_beside(path).map(drop) }
+    };
+    check().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// The new file, and the path that it is to have. A link stays, and its target is replaced.
+fn create_beside(path: &Path) -> Result<(AtomicFile, PathBuf)> {
+    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    let directory = path.parent().context("it is a directory")?;
+    ensure!(directory.is_dir(), "the directory {} does not exist", directory.display());
+    Ok((AtomicFile::create_in(directory)?, path))
+}
+
+/// Compresses what `write` writes, if the name of the output ends in `.gz` or `.zst`.
+pub(super) fn compressed<T>(
+    output: Option<&Path>,
+    out: &mut (dyn Write + Send),
+    write: impl FnOnce(&mut (dyn Write + Send)) -> Result<T>,
+) -> Result<T> {
+    match output.and_then(|path| path.extension()?.to_str()) {
+        Some("gz") => {
+            let mut out = flate2::write::GzEncoder::new(out, flate2::Compression::new(GZIP_LEVEL));
+            let result = buffered(&mut out, write)?;
+            Ok(out.finish().map(|_| result)?)
+        }
+        Some("zst" | "zstd") => {
+            let mut out = zstd::Encoder::new(out, zstd::DEFAULT_COMPRESSION_LEVEL)?;
+            out.include_checksum(true)?;
+            let result = buffered(&mut out, write)?;
+            Ok(out.finish().map(|_| result)?)
+        }
+        _ => write(out),
+    }
+}
+
+fn buffered<T>(out: &mut (dyn Write + Send), write: impl FnOnce(&mut (dyn Write + Send)) -> Result<T>) -> Result<T> {
+    let mut out = BufWriter::with_capacity(BUFFER_BYTES, out);
+    let result = write(&mut out)?;
+    Ok(out.flush().map(|()| result)?)
 }
 
 fn write_file<T>(path: &Path, write: impl FnOnce(&mut (dyn Write + Send)) -> Result<T>) -> Result<T> {
@@ -46,18 +92,12 @@ fn write_file<T>(path: &Path, write: impl FnOnce(&mut (dyn Write + Send)) -> Res
         // A pipe or a device cannot be replaced.
         return write(&mut File::options().write(true).open(path)?);
     }
-    // A link stays, and its target is replaced.
-    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-    let directory = path.parent().context("it is a directory")?;
-    ensure!(directory.is_dir(), "the directory {} does not exist", directory.display());
-    let mut file = tempfile::Builder::new().prefix(".xprof-").make_in(directory, |path| File::create_new(path))?;
+    let (mut new, path) = create_beside(path)?;
     if let Some(existing) = existing {
-        file.as_file().set_permissions(existing.permissions())?;
+        new.file.set_permissions(existing.permissions())?;
     }
-    let result = write(file.as_file_mut())?;
-    file.as_file().sync_all()?;
-    file.persist(path).map_err(|error| error.error)?;
-    Ok(result)
+    let result = write(&mut new.file)?;
+    new.publish(&path, Existing::Replace).map(|()| result)
 }
 
 pub(super) fn is_closed_pipe(error: &anyhow::Error) -> bool {
@@ -70,4 +110,9 @@ pub(super) fn tell(label: &str, message: &str) {
     let style = Style::new().bold().fg_color(Some(color.into()));
     // If standard error is closed, there is nowhere to say so.
     let _ = writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", printable(message));
+}
+
+pub(super) fn how_to_open(logdir: &Path) -> String {
+    let path = logdir.to_string_lossy();
+    format!("open it with: tensorboard --logdir={}", printable(&shlex::try_quote(&path).unwrap_or_default()))
 }

@@ -4,6 +4,7 @@ mod coverage;
 pub mod devcaps;
 mod event_stats;
 mod evidence;
+pub mod export;
 mod functions;
 mod graph;
 mod inventory;

@@ -113,7 +113,7 @@ struct Node<'o> {
 }
 
 /// The parts of an op's framework name. A `/` within brackets, as in `transpose(jvp(a/b))`, does not divide.
-fn scope_names(op: &Op) -> Vec<&str> {
+pub(super) fn scope_names(op: &Op) -> Vec<&str> {
     let Some(path) = op.framework_op.as_deref() else {
         return vec![if op.kind == OpKind::Kernel { "(no op)" } else { "(no scope)" }, &op.name];
     };

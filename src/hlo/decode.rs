@@ -8,28 +8,15 @@ use prost::Message as _;
 use prost::bytes::Bytes;
 use rayon::prelude::*;
 
+use super::instruction::{Decoded, Decoder, unknown_fields};
 use super::module::{Computation, Module, Node, NodeId};
 use super::order::{check_calls, post_order};
 use super::proto;
 use crate::xplane::wire::Message;
 use crate::xplane::{Damage, text};
 
-/// The fields of an instruction that the printer shows, or that XLA's own does not show either.
-fn is_known_instruction_field(number: u32) -> bool {
-    matches!(number, 0..=81 | 83..=85 | 87 | 89..=97 | 99 | 100 | 102)
-}
-
 fn is_known_module_field(number: u32) -> bool {
     matches!(number, 0..=19 | 21..=23 | 25)
-}
-
-fn unknown_fields(bytes: &[u8], is_known: fn(u32) -> bool) -> Vec<u32> {
-    let fields = Message { bytes, offset: 0 }.map_while(Result::ok);
-    // XLA writes some messages even if they are empty.
-    let fields = fields.filter(|field| !is_known(field.number) && !field.body().is_ok_and(|body| body.is_empty()));
-    let mut numbers: Vec<u32> = fields.map(|field| field.number).collect();
-    numbers.dedup();
-    numbers
 }
 
 fn bodies(message: Message<'_>, number: u32) -> impl Iterator<Item = Result<Message<'_>, Damage>> {
@@ -106,22 +93,27 @@ impl Module {
         let module_bytes = bytes.slice_ref(Outline::read(&bytes)?.messages.0.bytes);
         let unknown_fields = unknown_fields(&module_bytes, is_known_module_field);
         let mut header = proto::HloModule::decode(module_bytes)?;
-        let protos = std::mem::take(&mut header.computations).into_par_iter().map(proto::Computation::decode);
-        let protos: Vec<proto::Computation> = protos.collect::<Vec<_>>().into_iter().collect::<Result<_, _>>()?;
-        let indices: HashMap<i64, usize> = protos.iter().map(|computation| computation.id).zip(0..).collect();
-        let starts =
-            protos.iter().scan(0, |next, proto| Some(std::mem::replace(next, *next + proto.instructions.len())));
-        let jobs: Vec<(NodeId, &proto::Computation)> = starts.zip(&protos).collect();
-        let decode = |(index, (start, proto)): (usize, (NodeId, &proto::Computation))| {
-            let schedule = header.schedule.as_ref().and_then(|schedule| schedule.sequences.get(&proto.id));
-            let schedule = schedule.map(|sequence| sequence.instruction_ids.as_slice());
-            decode_computation(proto, index, start, schedule, &indices)
-                .with_context(|| format!("computation {}", proto.name))
-        };
-        let (mut computations, mut nodes) =
-            (Vec::new(), Vec::with_capacity(protos.iter().map(|proto| proto.instructions.len()).sum()));
-        for decoded in jobs.into_par_iter().enumerate().map(decode).collect::<Vec<_>>() {
-            let (computation, mut own_nodes) = decoded?;
+        let stored = std::mem::take(&mut header.computations);
+        let parts: Vec<_> = stored.par_iter().map(|bytes| split_computation(bytes)).collect();
+        let parts: Vec<(proto::ComputationHead, Vec<Message>)> = parts.into_iter().collect::<Result<_>>()?;
+        let indices: HashMap<i64, usize> = parts.iter().map(|(head, _)| head.id).zip(0..).collect();
+        let starts = parts.iter().scan(0, |next, (_, messages)| Some(std::mem::replace(next, *next + messages.len())));
+        let jobs: Vec<_> = starts.zip(&parts).enumerate().collect();
+        let batch = jobs.len().div_ceil(4 * rayon::current_num_threads()).max(1);
+        let outcomes = jobs.into_par_iter().with_min_len(batch).map_init(
+            Decoder::default,
+            |decoder, (index, (start, (head, messages)))| {
+                let schedule = header.schedule.as_ref().and_then(|schedule| schedule.sequences.get(&head.id));
+                let schedule = schedule.map(|sequence| sequence.instruction_ids.as_slice());
+                decode_instructions(decoder, &bytes, messages)
+                    .and_then(|instructions| link_computation(head, instructions, index, start, schedule, &indices))
+                    .with_context(|| format!("computation {}", head.name))
+            },
+        );
+        let mut computations = Vec::with_capacity(parts.len());
+        let mut nodes = Vec::with_capacity(parts.iter().map(|(_, messages)| messages.len()).sum());
+        for outcome in outcomes.collect::<Vec<_>>() {
+            let (computation, mut own_nodes) = outcome?;
             computations.push(computation);
             nodes.append(&mut own_nodes);
         }
@@ -138,28 +130,40 @@ impl Module {
     }
 }
 
-fn decode_computation(
-    proto: &proto::Computation,
+fn split_computation(bytes: &[u8]) -> Result<(proto::ComputationHead, Vec<Message<'_>>)> {
+    Ok((proto::ComputationHead::decode(bytes)?, bodies(Message { bytes, offset: 0 }, 2).collect::<Result<_, _>>()?))
+}
+
+fn decode_instructions<'b>(
+    decoder: &mut Decoder<'b>,
+    module: &Bytes,
+    messages: &[Message<'b>],
+) -> Result<Vec<Decoded>> {
+    const BATCH: usize = 4096;
+    if messages.len() <= BATCH {
+        return messages.iter().map(|&message| decoder.decode(module, message)).collect();
+    }
+    let batches = messages.par_chunks(BATCH).map(|batch| decode_instructions(&mut Decoder::default(), module, batch));
+    Ok(batches.collect::<Vec<_>>().into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+}
+
+fn link_computation(
+    proto: &proto::ComputationHead,
+    instructions: Vec<Decoded>,
     index: usize,
     start: NodeId,
     schedule: Option<&[i64]>,
     computation_indices: &HashMap<i64, usize>,
 ) -> Result<(Computation, Vec<Node>)> {
-    let decode = |bytes: &Bytes| {
-        let mut instruction = Box::<proto::Instruction>::default();
-        instruction.merge(bytes.clone()).map(|()| (instruction, unknown_fields(bytes, is_known_instruction_field)))
-    };
-    let instructions: Vec<_> = proto.instructions.par_iter().with_min_len(256).map(decode).collect();
-    let instructions = instructions.into_iter().collect::<Result<Vec<_>, _>>()?;
-    let ids: HashMap<i64, NodeId> = instructions.iter().map(|(instruction, _)| instruction.id).zip(start..).collect();
+    let ids: HashMap<i64, NodeId> = instructions.iter().map(|one| one.identity.id).zip(start..).collect();
     // Current XLA puts the computation's id in the upper half of an instruction's, and some references leave it out.
-    let upper_half = instructions.first().map_or(0, |(first, _)| first.id & !0xffff_ffff);
+    let upper_half = instructions.first().map_or(0, |first| first.identity.id & !0xffff_ffff);
     let find = |id: i64| {
         let found = ids.get(&id).or_else(|| ids.get(&(id & 0xffff_ffff | upper_half)));
         found.copied().with_context(|| format!("instruction id {id} does not exist"))
     };
     let find_all = |ids: &[i64]| ids.iter().map(|&id| find(id)).collect::<Result<Vec<NodeId>>>();
-    let link = |(proto, unknown_fields): (Box<proto::Instruction>, Vec<u32>)| {
+    let link = |Decoded { identity: proto, operation, metadata }| {
         let callee =
             |id| computation_indices.get(id).copied().with_context(|| format!("computation id {id} does not exist"));
         let callees: Result<Vec<usize>> = proto.called_computation_ids.iter().map(callee).collect();
@@ -167,7 +171,15 @@ fn decode_computation(
             Ok((find_all(&proto.operand_ids)?, find_all(&proto.control_predecessor_ids)?, callees))
         });
         let (operands, control_predecessors, callees) = links.with_context(|| format!("instruction {}", proto.name))?;
-        Ok(Node { proto, computation: index, operands, control_predecessors, callees, unknown_fields })
+        Ok(Node {
+            name: proto.name,
+            proto: operation,
+            metadata,
+            computation: index,
+            operands,
+            control_predecessors,
+            callees,
+        })
     };
     let nodes: Vec<Node> = instructions.into_iter().map(link).collect::<Result<_>>()?;
     let last = (start + nodes.len()).checked_sub(1).filter(|_| !nodes.is_empty()).context("it has no instructions")?;

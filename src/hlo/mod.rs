@@ -4,6 +4,7 @@
 pub mod cost;
 mod decode;
 mod element;
+mod instruction;
 mod module;
 mod neighbourhood;
 mod order;
@@ -18,4 +19,5 @@ pub mod proto {
 
 pub use decode::Outline;
 pub use element::DataType;
+pub use instruction::Operation;
 pub use module::{Computation, Module, Node, NodeId};

@@ -2,9 +2,10 @@
 
 use std::borrow::Cow;
 use std::ops::{Index, Range};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
-use super::proto::{HloModule, Instruction, OpMetadata, Payload, Shape};
+use super::instruction::Operation;
+use super::proto::{HloModule, OpMetadata, Payload, Shape};
 use crate::xplane::text;
 
 /// An instruction's place in [`Module::nodes`].
@@ -47,8 +48,11 @@ pub struct Computation {
 
 /// An instruction, with its references looked up.
 pub struct Node {
-    /// Its fields.
-    pub proto: Box<Instruction>,
+    pub(super) name: String,
+    /// What it does.
+    pub proto: Arc<Operation>,
+    /// Where it came from.
+    pub metadata: Option<Arc<OpMetadata>>,
     /// The index of its computation.
     pub computation: usize,
     /// Its inputs.
@@ -57,14 +61,12 @@ pub struct Node {
     pub control_predecessors: Vec<NodeId>,
     /// The indices of the computations that it calls.
     pub callees: Vec<usize>,
-    /// The numbers of its fields that this version cannot print.
-    pub unknown_fields: Vec<u32>,
 }
 
 impl Node {
     /// Its name, without `%`.
     pub fn name(&self) -> &str {
-        &self.proto.name
+        &self.name
     }
 
     /// Such as `dot`.
@@ -128,7 +130,8 @@ impl Module {
 
     /// The instruction that an `async-start`, `async-update` or `async-done` stands for.
     pub fn wrapped(&self, id: NodeId) -> Option<NodeId> {
-        let chain = std::iter::successors(Some(id), |&id| self[id].operands.first().copied());
+        let first = Some(id).filter(|&id| self[id].opcode().starts_with("async-"))?;
+        let chain = std::iter::successors(Some(first), |&id| self[id].operands.first().copied());
         let start = chain
             .take(64)
             .take_while(|&id| self[id].opcode().starts_with("async-"))
@@ -155,7 +158,7 @@ impl Module {
         fn entry<T>(table: &[T], id: i32) -> Option<&T> {
             table.get(usize::try_from(id).ok()?.checked_sub(1)?)
         }
-        let metadata = self.metadata(id).or(self[id].proto.metadata.as_deref())?;
+        let metadata = self.metadata(id).or(self[id].metadata.as_deref())?;
         let (file, line) = if metadata.source_file.is_empty() {
             let tables = self.header.stack_frame_index.as_ref()?;
             let frame = entry(&tables.stack_frames, metadata.stack_frame_id)?;
@@ -169,7 +172,7 @@ impl Module {
 
     /// A fusion that the compiler gave no name takes that of its last named instruction.
     fn metadata(&self, id: NodeId) -> Option<&OpMetadata> {
-        let named = |id: NodeId| self[id].proto.metadata.as_deref().filter(|metadata| !metadata.op_name.is_empty());
+        let named = |id: NodeId| self[id].metadata.as_deref().filter(|metadata| !metadata.op_name.is_empty());
         named(id).or_else(|| self.computations[self[id].fused()?].post_order.iter().rev().copied().find_map(named))
     }
 

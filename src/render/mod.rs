@@ -11,7 +11,7 @@ mod stack;
 mod stream;
 mod table;
 mod text;
-mod units;
+pub(crate) mod units;
 pub(crate) mod views;
 
 use std::io::Write;

@@ -10,9 +10,11 @@
 //! # anyhow::Ok(())
 //! ```
 
+mod atomic;
 mod diagnose;
 mod find;
 mod input;
+mod logdir;
 mod select;
 mod window;
 
@@ -23,8 +25,11 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 
 use crate::xplane::{Plane, Progress, Source, Space};
+pub(crate) use atomic::{AtomicFile, Existing};
 use input::Input;
-pub use select::{NamePattern, Selection, parse_time_window};
+pub use logdir::RunDirectory;
+pub(crate) use logdir::file_stems;
+pub use select::{NamePattern, Selection, parse_duration_ps, parse_time_window};
 pub(crate) use window::HostWindows;
 pub use window::Window;
 
@@ -143,6 +148,11 @@ impl Run {
         Self { step_windows: Some(step_windows), ..self }
     }
 
+    /// What the user should know about the input and the selected steps.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
     /// Whether reports cover only a part of the time.
     pub fn has_window(&self) -> bool {
         self.step_windows.is_some() || self.selection().window.is_some()
@@ -156,6 +166,11 @@ impl Run {
     /// The names of the selected hosts, in the order in which they are read.
     pub fn host_names(&self) -> impl ExactSizeIterator<Item = &str> {
         self.files.iter().map(|file| file.name.as_str())
+    }
+
+    /// When the first selected host began to record, in nanoseconds since the epoch.
+    pub fn start_epoch_ns(&self) -> Option<i64> {
+        self.files.iter().filter_map(|file| file.start_epoch_ns).min()
     }
 
     /// The files of the selected hosts.
@@ -192,6 +207,13 @@ impl Run {
             }
         }
         Ok(notes)
+    }
+
+    /// Fails if a device pattern matches no plane, for work that must know before it writes.
+    pub(crate) fn check_devices(&self) -> Result<()> {
+        let see_planes =
+            |host: &Host| Ok(host.space.planes.iter().filter(|plane| host.wants_device(&plane.name)).count());
+        if self.selection().devices.is_empty() { Ok(()) } else { self.map_hosts(see_planes, drop).map(drop) }
     }
 
     /// Runs `job` exactly once on each host in turn, for work that writes as it goes.
@@ -283,6 +305,11 @@ impl Host<'_> {
     /// Whether the selection takes in the device or plane with this name.
     pub fn wants_device(&self, name: &str) -> bool {
         self.selection.wants_device(name)
+    }
+
+    /// Whether the selection has a filter of names.
+    pub fn has_filter(&self) -> bool {
+        self.selection.selection.filter.is_some()
     }
 
     /// Whether the selection's filter accepts one of these names.

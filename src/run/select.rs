@@ -123,31 +123,37 @@ impl Matcher {
 pub fn parse_time_window(text: &str) -> Result<Timespan> {
     let (begin, end) = text.split_once("..").context("expected START..END, as in 1.5s..2s, 500ms.. or ..2s")?;
     ensure!(!end.starts_with('.'), "three dots are ambiguous; write a fraction as 0.5s");
-    let [begin, end] = [begin, end].map(|time| {
-        let number = time.trim().trim_end_matches(char::is_alphabetic);
-        (number.trim(), &time.trim()[number.len()..])
-    });
-    let instant = |(number, unit): (&str, &str), other_unit: &str, open: i64| {
-        if number.is_empty() && unit.is_empty() {
-            return Ok(open);
-        }
-        let value = number.parse::<f64>().ok().filter(|value| *value >= 0.0);
-        let value =
-            value.ok_or_else(|| anyhow!("'{number}{unit}' is not a time; write it as in 1.5s, with a point"))?;
-        let unit_ps = match if unit.is_empty() { other_unit } else { unit }.to_lowercase().as_str() {
-            "" if value == 0.0 => 1.0,
-            "ps" => 1.0,
-            "ns" => 1e3,
-            "us" | "µs" | "μs" => 1e6,
-            "ms" => 1e9,
-            "s" | "sec" => 1e12,
-            "m" | "min" => 60e12,
-            "h" => 3600e12,
-            _ => bail!("'{number}{unit}' needs a unit: ps, ns, us, ms, s, min or h"),
-        };
-        Ok((value * unit_ps).round() as i64)
-    };
+    let [begin, end] = [begin, end].map(split_unit);
+    let instant =
+        |time: (&str, &str), other_unit, open| if time == ("", "") { Ok(open) } else { to_ps(time, other_unit) };
     let (begin_ps, end_ps) = (instant(begin, end.1, i64::MIN)?, instant(end, begin.1, i64::MAX)?);
     ensure!(begin_ps < end_ps, "the window must end after it starts");
     Ok(Timespan::between(begin_ps, end_ps))
+}
+
+/// Parses a length of time such as `1.5s` or `20us`.
+pub fn parse_duration_ps(text: &str) -> Result<u64> {
+    to_ps(split_unit(text), "").map(i64::unsigned_abs)
+}
+
+fn split_unit(time: &str) -> (&str, &str) {
+    let number = time.trim().trim_end_matches(char::is_alphabetic);
+    (number.trim(), &time.trim()[number.len()..])
+}
+
+fn to_ps((number, unit): (&str, &str), default_unit: &str) -> Result<i64> {
+    let value = number.parse::<f64>().ok().filter(|value| *value >= 0.0);
+    let value = value.ok_or_else(|| anyhow!("'{number}{unit}' is not a time; write it as in 1.5s, with a point"))?;
+    let unit_ps = match if unit.is_empty() { default_unit } else { unit }.to_lowercase().as_str() {
+        "" if value == 0.0 => 1.0,
+        "ps" => 1.0,
+        "ns" => 1e3,
+        "us" | "µs" | "μs" => 1e6,
+        "ms" => 1e9,
+        "s" | "sec" => 1e12,
+        "m" | "min" => 60e12,
+        "h" => 3600e12,
+        _ => bail!("'{number}{unit}' needs a unit: ps, ns, us, ms, s, min or h"),
+    };
+    Ok((value * unit_ps).round() as i64)
 }

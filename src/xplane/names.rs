@@ -7,6 +7,7 @@ use anyhow::Result;
 use foldhash::HashMap;
 
 use super::event::Event;
+
 use super::schema::StatType;
 use super::source::Source;
 use super::stat::{Stat, Stats, Value, text};

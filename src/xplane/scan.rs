@@ -47,6 +47,11 @@ impl<'a> Piece<'a> {
         self.bounds.len()
     }
 
+    /// Each event as it is stored, in the order of [`for_each`](Self::for_each).
+    pub fn encoded_events(&self) -> impl Iterator<Item = &'a [u8]> {
+        self.bounds.iter().map(|&(start, end)| &self.window.bytes[start..end])
+    }
+
     /// Decodes each event and calls `visit` on it.
     #[inline(always)]
     pub fn for_each(&self, mut visit: impl FnMut(&Event<'a>) -> Result<()>) -> Result<()> {

@@ -7,9 +7,10 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use anyhow::Result;
 
 use super::names::{EventNames, StatNames};
+use super::proto;
 use super::schema::{PlaneKind, StatType};
 use super::source::{Hopper, Source};
-use super::stat::Stats;
+use super::stat::{Stats, text};
 use super::wire::{Field, Message};
 
 /// Line timestamps above this (53 days) count from the epoch and not from the capture's start.
@@ -148,6 +149,11 @@ impl Space {
         }
     }
 
+    /// The profile without its planes.
+    pub fn head(&self) -> Result<proto::XSpace> {
+        Ok(prost::Message::decode(fields_except(&self.source, 0..self.source.size_bytes(), 1)?.as_slice())?)
+    }
+
     /// The bytes that this was opened from.
     pub fn source(&self) -> &Source {
         &self.source
@@ -197,23 +203,34 @@ impl Plane {
 
     /// Reads the fields behind the events of one of this plane's lines, which takes a pass over them.
     pub fn details(&self, line: &Line) -> Result<LineDetails> {
-        let (mut hopper, mut rest, mut details) =
-            (Hopper::new(&self.source), line.body.clone(), LineDetails::default());
-        while let Some(field) = hopper.next(&mut rest)? {
-            match field.number {
-                9 => details.duration_ps = field.int()?,
-                10 => details.display_id = field.int()?,
-                11 => details.display_name = hopper.text(&field)?,
-                _ => {}
-            }
-        }
-        Ok(details)
+        let proto::XLine { duration_ps, display_id, display_name, .. } = self.line_head(line)?;
+        Ok(LineDetails { duration_ps, display_id, display_name: text(&display_name).into_owned() })
+    }
+
+    /// The plane without its lines.
+    pub fn head(&self) -> Result<proto::XPlane> {
+        Ok(prost::Message::decode(fields_except(&self.source, self.field.body()?, 3)?.as_slice())?)
+    }
+
+    /// One of its lines without the events, which takes a pass over them.
+    pub fn line_head(&self, line: &Line) -> Result<proto::XLine> {
+        Ok(prost::Message::decode(fields_except(&self.source, line.body.clone(), 4)?.as_slice())?)
     }
 
     /// Whether a scan has met an event that ends before it starts.
     pub fn saw_negative_duration(&self) -> bool {
         self.saw_negative_duration.load(Relaxed)
     }
+}
+
+fn fields_except(source: &Source, mut rest: Range<u64>, number: u32) -> Result<Vec<u8>> {
+    let (mut hopper, mut bytes) = (Hopper::new(source), Vec::new());
+    while let Some(field) = hopper.next(&mut rest)? {
+        if field.number != number {
+            bytes.extend_from_slice(hopper.bytes(field.start..field.end)?);
+        }
+    }
+    Ok(bytes)
 }
 
 /// Adds a field to a list of file ranges, as part of the last one if they touch.

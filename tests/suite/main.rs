@@ -1,7 +1,9 @@
 //! All integration tests, in one binary so that they link once. `XPROF_BLESS=1 cargo test` rewrites the golden files.
 
 mod built;
+mod capture;
 mod devcaps;
+mod export;
 mod golden;
 mod hlo;
 mod input;

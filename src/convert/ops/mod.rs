@@ -20,7 +20,7 @@ use crate::hlo::cost::Transfer;
 use crate::xplane::{Event, EventMetadata, EventNames, Line, Plane, PlaneKind, StatNames, StatType};
 pub use activity::Activity;
 pub(super) use gpu::detail;
-pub(super) use reader::{Cause, OpReader};
+pub(super) use reader::{Cause, OpReader, SiteCache};
 pub(super) use resolve::resolve_instructions;
 pub(super) use tally::{PlaneOps, Tally, tally_ops};
 

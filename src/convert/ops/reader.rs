@@ -190,6 +190,11 @@ impl<'p> OpReader<'p> {
         self.registry().sites[first..].iter().for_each(visit);
     }
 
+    /// The sites so far, by their numbers.
+    pub fn sites(&self) -> Vec<Site> {
+        self.registry().sites.clone()
+    }
+
     pub fn into_sites(self) -> Vec<Site> {
         self.registry.into_inner().unwrap_or_else(PoisonError::into_inner).sites
     }

@@ -15,6 +15,7 @@ mod infer;
 mod links;
 mod markers;
 mod module_runs;
+mod outline;
 mod select;
 mod summary;
 
@@ -27,6 +28,7 @@ use super::evidence::{self, Evidence};
 use super::ops::Activity;
 use crate::run::{Host, Run};
 use crate::xplane::{PlaneKind, Timespan};
+pub(super) use outline::{Outline, outline};
 pub use select::{StepRange, narrow_to_steps};
 pub use summary::{Member, Summary};
 
@@ -171,6 +173,12 @@ pub struct HostStep {
 }
 
 impl HostStep {
+    /// Its time on the host's threads: its marker, unless XLA:CPU does its work there.
+    pub(super) fn on_threads(&self) -> Timespan {
+        let is_on_cpu = self.devices.iter().any(|device| device.device.starts_with("/device:CPU"));
+        self.marker.filter(|_| !is_on_cpu).unwrap_or(self.span)
+    }
+
     /// Its kind and number, as in `train 41`.
     pub fn name(&self) -> String {
         self.number.map_or(self.kind.clone(), |number| format!("{} {number}", self.kind))

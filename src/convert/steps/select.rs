@@ -6,13 +6,11 @@ use std::str::FromStr;
 use anyhow::{Context, Result, bail, ensure};
 use foldhash::HashMap;
 
-use super::combine::combine;
-use super::find::find_steps;
-use super::markers::threads_of;
+use super::outline::outline;
 use super::summary::main_kind;
-use super::{DeviceStep, HostStep, Step, StepOptions};
+use super::{Step, StepOptions};
 use crate::convert::evidence;
-use crate::run::{Host, HostWindows, Run};
+use crate::run::{HostWindows, Run};
 use crate::xplane::Timespan;
 
 /// Steps from the first to the last, both included: by the user's numbers if the run has any, else by index.
@@ -66,9 +64,7 @@ impl StepRange {
 ///
 /// Also returns the number of steps.
 pub fn narrow_to_steps(run: Run, options: &StepOptions, only_complete: bool) -> Result<(Run, usize)> {
-    let mut hosts = Vec::new();
-    run.survey_hosts(|host| bare_steps(host, options), |steps| hosts.push(steps))?;
-    let mut steps = combine(hosts);
+    let mut steps = outline(&run, options, false)?.steps;
     if steps.is_empty() {
         let lack = options.marker.as_ref().map_or(evidence::NO_STEPS.into(), evidence::no_marker);
         return Ok((run.within(HashMap::default(), Some(lack)), 0));
@@ -88,10 +84,8 @@ pub fn narrow_to_steps(run: Run, options: &StepOptions, only_complete: bool) -> 
         let mut hulls = HashMap::<(&str, Part), Option<Timespan>>::default();
         for host in stretch.iter().flat_map(|step| &step.hosts) {
             let on_devices = host.devices.iter().map(|device| (Part::Device(&device.device), device.span));
-            // XLA:CPU's ops are on the host's threads.
-            let is_on_cpu = host.devices.iter().any(|device| device.device.starts_with("/device:CPU"));
-            let on_threads = host.marker.filter(|_| !is_on_cpu).unwrap_or(host.span);
-            for (part, span) in on_devices.chain([(Part::Threads, on_threads), (Part::Rest, host.span)]) {
+
+            for (part, span) in on_devices.chain([(Part::Threads, host.on_threads()), (Part::Rest, host.span)]) {
                 span.extend(hulls.entry((&host.host, part)).or_default());
             }
         }
@@ -118,21 +112,4 @@ enum Part<'s> {
     Threads,
     Device(&'s str),
     Rest,
-}
-
-/// A host's steps with their times, and nothing classified.
-fn bare_steps(host: &Host, options: &StepOptions) -> Result<Vec<HostStep>> {
-    let found = find_steps(host, &threads_of(host)?, options.marker.as_ref())?;
-    let steps = found.steps.iter().map(|step| {
-        let shares = found.devices.iter().zip(&step.shares);
-        let devices = shares.filter_map(|(device, share)| {
-            Some(DeviceStep {
-                device: device.name.clone(),
-                span: device.recorded_span((*share)?),
-                ..DeviceStep::default()
-            })
-        });
-        HostStep { devices: devices.collect(), ..step.on_host(host.name) }
-    });
-    Ok(steps.collect())
 }

@@ -86,7 +86,7 @@ impl Module {
     /// What the text does not show as it is stored.
     pub fn text_notes(&self) -> Vec<String> {
         let with_unknown: Vec<&str> =
-            self.nodes.iter().filter(|node| !node.unknown_fields.is_empty()).map(|node| node.name()).collect();
+            self.nodes.iter().filter(|node| !node.proto.unknown_fields.is_empty()).map(|node| node.name()).collect();
         let mut notes = Vec::new();
         if !self.unknown_fields.is_empty() || !with_unknown.is_empty() {
             let place = with_unknown.first().map_or("the module has".into(), |first| {
@@ -194,14 +194,23 @@ impl Printer<'_> {
     fn instruction(&self, id: NodeId, out: &mut Formatter) -> fmt::Result {
         let (module, node) = (self.module, &self.module[id]);
         let root = if module.computations[node.computation].root == id { "ROOT " } else { "" };
-        write!(out, "  {root}{} = {} ", self.name(node.name()), shape_text(node.shape(), true))?;
+        let own_attributes =
+            || attributes::each(module, id).map(|attribute| format!(", {attribute}")).collect::<String>();
+        let [shape, shared_attributes] =
+            node.proto.texts.get_or_init(|| [shape_text(node.shape(), true).to_string(), own_attributes()]);
+        write!(out, "  {root}{} = {shape} ", self.name(node.name()))?;
         let inlined = module.wrapped(id).filter(|&wrapped| self.is_inlined(module[wrapped].computation));
         match inlined {
             Some(_) => name(&module.category(id), false).fmt(out)?,
             None => name(node.opcode(), false).fmt(out)?,
         }
         write!(out, "({})", fmt::from_fn(|out| self.operands(id, out)))?;
-        attributes::each(module, id).try_for_each(|attribute| write!(out, ", {attribute}"))?;
+        // Whether a comparison's type is printed depends on its operands.
+        if node.proto.comparison_type.is_empty() {
+            out.write_str(shared_attributes)?
+        } else {
+            out.write_str(&own_attributes())?
+        }
         match inlined {
             Some(wrapped) if node.opcode() == "async-start" => {
                 attributes::each(module, wrapped).try_for_each(|attribute| write!(out, ", {attribute}"))?;
@@ -216,8 +225,7 @@ impl Printer<'_> {
             _ => self.calls(id, out)?,
         }
         self.placement(id, true, out)?;
-        node.proto
-            .metadata
+        node.metadata
             .iter()
             .filter(|_| self.options.shows_metadata)
             .try_for_each(|data| metadata::of_instruction(module, data, out))?;
@@ -226,7 +234,7 @@ impl Printer<'_> {
             let config = json_or_quoted(config).to_string().replace("\"wait_on_operation_queues\":[],", "");
             write!(out, ", backend_config={config}")?;
         }
-        unknown_fields(&node.unknown_fields, out)
+        unknown_fields(&node.proto.unknown_fields, out)
     }
 
     fn operands(&self, id: NodeId, out: &mut Formatter) -> fmt::Result {

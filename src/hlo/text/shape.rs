@@ -42,7 +42,8 @@ fn write_shape(shape: &Shape, with_layout: bool, out: &mut Formatter) -> fmt::Re
     });
     write!(out, "{}[{sizes}]", element(shape.element_type))?;
     let Some(layout) = shape.layout.as_deref().filter(|_| with_layout) else { return Ok(()) };
-    let details = fmt::from_fn(|out| layout_details(layout, out)).to_string();
+    let mut details = String::new();
+    layout_details(layout, &mut details)?;
     match (details.is_empty(), shape.dimensions.is_empty()) {
         (true, true) => Ok(()),
         (true, false) => write!(out, "{{{}}}", numbers(&layout.minor_to_major)),
@@ -50,7 +51,7 @@ fn write_shape(shape: &Shape, with_layout: bool, out: &mut Formatter) -> fmt::Re
     }
 }
 
-fn layout_details(layout: &Layout, out: &mut Formatter) -> fmt::Result {
+fn layout_details(layout: &Layout, out: &mut impl fmt::Write) -> fmt::Result {
     if !layout.tiles.is_empty() {
         let size = |&size: &i64, out: &mut Formatter| if size == i64::MIN { out.write_str("*") } else { size.fmt(out) };
         write!(

@@ -1,0 +1,140 @@
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use clap::{ValueEnum, ValueHint};
+
+use super::flags::{InputFlags, OutputFlag};
+use super::output;
+use super::session::{Session, StepUse};
+use crate::convert::export::{self, ExportOptions, Written};
+use crate::convert::op_stats;
+use crate::run::parse_duration_ps;
+
+/// Write a profile, or a part of it, for TensorBoard, Perfetto, pprof or SQL
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(super) struct Args {
+    /// Write a run into this TensorBoard log directory
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, conflicts_with_all = ["format", "output"])]
+    logdir: Option<PathBuf>,
+
+    /// The name of that run [default: the time of the capture]
+    #[arg(long, value_name = "NAME", requires = "logdir")]
+    run: Option<String>,
+
+    /// Replace other data of the same host in the run or the Parquet folder
+    #[arg(long)]
+    force: bool,
+
+    /// The format [default: as the name of -o ends]; a last .gz or .zst compresses
+    #[arg(long, value_enum, ignore_case = true)]
+    format: Option<Format>,
+
+    /// Only events that last at least this long, as in 10us
+    #[arg(long, value_name = "TIME", value_parser = parse_duration_ps)]
+    min_duration: Option<u64>,
+
+    #[command(flatten)]
+    input: InputFlags,
+
+    #[command(flatten)]
+    output: OutputFlag,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Format {
+    /// Perfetto's protobuf (.pftrace)
+    Perfetto,
+    /// Chrome's trace JSON (trace.json)
+    Chrome,
+    /// Time by scope, op and source line, for pprof (.pprof)
+    Pprof,
+    /// The same as folded stacks, for flame graphs (.folded)
+    Folded,
+    /// A row for each event, in a folder partitioned by host (.parquet)
+    Parquet,
+    /// A profile (.xplane.pb)
+    Xplane,
+    /// The whole profile as JSON, for golden files (.xplane.json)
+    Json,
+}
+
+const ENDINGS: &[(&str, Format)] = &[
+    (".pftrace", Format::Perfetto),
+    (".perfetto-trace", Format::Perfetto),
+    (".perfetto", Format::Perfetto),
+    ("trace.json", Format::Chrome),
+    (".pprof", Format::Pprof),
+    (".folded", Format::Folded),
+    (".collapsed", Format::Folded),
+    (".parquet", Format::Parquet),
+    (".xplane.pb", Format::Xplane),
+    (".xplane.json", Format::Json),
+];
+
+const EXAMPLES: &str = "\
+Examples:
+  xprof export run.xplane.pb --logdir logs --run baseline
+  xprof export huge.xplane.pb --steps 100..103 --logdir logs --run slice
+  xprof export logs/ -o run.pftrace
+  xprof export logs/ --format parquet -o events/";
+
+fn implied_format(path: &Path) -> Option<Format> {
+    let name = path.file_name()?.to_str()?.to_lowercase();
+    let name = [".gz", ".zst", ".zstd"].iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(&name);
+    ENDINGS.iter().find(|(ending, _)| name.ends_with(ending)).map(|(_, format)| *format)
+}
+
+pub(super) fn run(args: Args) -> Result<()> {
+    let output = args.output.path();
+    let format = args.logdir.as_ref().map(|_| Format::Xplane).or(args.format).or(output.and_then(implied_format)).context(
+        "say what to write: --logdir DIR, or --format with perfetto, chrome, pprof, folded, parquet, xplane or json",
+    )?;
+    let is_binary = matches!(format, Format::Perfetto | Format::Pprof | Format::Xplane) && args.logdir.is_none();
+    ensure!(
+        !(is_binary && output::is_terminal(output)),
+        "this format is binary; give -o a file, or redirect standard output"
+    );
+    let sums_ops = matches!(format, Format::Pprof | Format::Folded);
+    ensure!(
+        !sums_ops || args.min_duration.is_none(),
+        "--min-duration is for formats that hold events, and this one holds sums"
+    );
+    let (min_duration_ps, steps) = (args.min_duration.unwrap_or(0), args.input.selection.step_options());
+    let options = ExportOptions { min_duration_ps, steps, replaces: args.force };
+    let session = Session::open(&args.input, StepUse::Window)?;
+    let run = &session.run;
+    if let Some(logdir) = &args.logdir {
+        return print_paths(&session, export::to_logdir(run, logdir, args.run.as_deref(), &options), Some(logdir));
+    }
+    if format == Format::Parquet {
+        let folder = output::file_of(output).context("Parquet is a folder of files; name it with -o")?;
+        return print_paths(&session, export::write_parquet(run, &options, folder), None);
+    }
+    session.write_report(output, |out| {
+        output::compressed(output, out, |out| match format {
+            Format::Pprof | Format::Folded => {
+                let stats = op_stats(run)?;
+                if format == Format::Pprof {
+                    export::write_pprof(&stats, out)
+                } else {
+                    export::write_folded(&stats, out)
+                }
+                .map(|()| stats.notes)
+            }
+            Format::Perfetto => Ok(export::write_perfetto(run, &options, out)?.notes),
+            Format::Chrome => Ok(export::write_chrome(run, &options, out)?.notes),
+            Format::Json => Ok(export::write_json(run, &options, out)?.notes),
+            Format::Xplane | Format::Parquet => Ok(export::write_xplane(run, &options, out)?.notes),
+        })
+    })
+}
+
+fn print_paths(session: &Session, written: Result<Written>, logdir: Option<&Path>) -> Result<()> {
+    let Written { paths, notes } = written?;
+    session.write(None, |out| {
+        paths.iter().try_for_each(|path| writeln!(out, "{}", crate::render::printable(&path.to_string_lossy())))?;
+        logdir.iter().try_for_each(|logdir| writeln!(out, "{}", output::how_to_open(logdir)))?;
+        Ok(notes)
+    })
+}

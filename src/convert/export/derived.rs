@@ -1,0 +1,55 @@
+//! The slices that a profile implies but does not store: steps, ops and name scopes.
+
+use crate::convert::op_groups::scope_names;
+use crate::convert::ops::Site;
+use crate::convert::steps::Outline;
+use crate::xplane::{Plane, PlaneKind, Timespan};
+
+/// The steps on one plane, in timeline order: each one's span, name, and number or index.
+pub(super) fn steps_on(outline: &Outline, host: &str, plane: &Plane) -> Vec<(Timespan, String, i64)> {
+    let on_plane = outline.steps.iter().filter_map(|step| {
+        let own = step.hosts.iter().find(|own| own.host == host)?;
+        let span = match plane.kind() {
+            PlaneKind::Host => own.on_threads(),
+            _ => own.devices.iter().find(|device| device.device == plane.name)?.span,
+        };
+        let number = own.number.unwrap_or(step.index as i64);
+        Some((span, format!("{} {number}", own.kind), number))
+    });
+    let mut steps: Vec<_> = on_plane.collect();
+    steps.sort();
+    steps
+}
+
+/// Joins the paths of consecutive ops into nested slices, each before those within it. Ops that are further apart than
+/// the longer of them lasts are not joined.
+pub(super) fn nest<'s>(
+    ops: &[(Timespan, &'s Site)],
+    path_of: impl Fn(&'s Site) -> Vec<&'s str>,
+) -> Vec<(Timespan, &'s str)> {
+    let (mut slices, mut open) = (Vec::<(Timespan, &str)>::new(), Vec::<usize>::new());
+    let mut last = Timespan::new(i64::MIN, 0);
+    for &(span, site) in ops {
+        let span = Timespan::between(span.begin_ps().max(last.end_ps()), span.end_ps());
+        let is_near = span.begin_ps().abs_diff(last.end_ps()) <= span.duration_ps().max(last.duration_ps());
+        let path = path_of(site);
+        let shared = open.iter().zip(&path).take_while(|(slice, name)| is_near && slices[**slice].1 == **name).count();
+        open.truncate(shared);
+        open.iter().for_each(|&slice| slices[slice].0 = slices[slice].0.hull(span));
+        for name in &path[shared..] {
+            open.push(slices.len());
+            slices.push((span, name));
+        }
+        last = span;
+    }
+    slices
+}
+
+pub(super) fn op_path(site: &Site) -> Vec<&str> {
+    let is_only_a_kernel = site.op.kind == crate::convert::OpKind::Kernel;
+    if is_only_a_kernel { Vec::new() } else { vec![&site.op.name] }
+}
+
+pub(super) fn scope_path(site: &Site) -> Vec<&str> {
+    if site.op.framework_op.is_some() { scope_names(&site.op) } else { Vec::new() }
+}

@@ -1,0 +1,120 @@
+//! A run in the formats of other tools. Events are streamed, and none is left out unless it is asked for.
+//!
+//! ```
+//! use xprof::convert::export::{ExportOptions, to_logdir};
+//! use xprof::run::Run;
+//!
+//! let logdir = tempfile::tempdir()?;
+//! let run = Run::open(&["tests/fixtures/built-gpu.xplane.pb"])?;
+//! let written = to_logdir(&run, logdir.path(), Some("baseline"), &ExportOptions::default())?;
+//! assert_eq!(written.paths, [logdir.path().join("plugins/profile/baseline/gpu-host.xplane.pb")]);
+//! # anyhow::Ok(())
+//! ```
+
+mod chrome;
+mod derived;
+mod flame;
+mod json;
+mod lanes;
+mod parquet;
+mod perfetto;
+mod planes;
+mod stats_json;
+mod timeline;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+
+use super::steps::StepOptions;
+use crate::run::{Host, Run, RunDirectory, file_stems};
+use crate::xplane::{Event, write_slice};
+pub use flame::{write_folded, write_pprof};
+pub use json::write_json;
+pub use parquet::write_parquet;
+use planes::{EventFilter, is_wanted};
+
+/// What an export needs besides the run's own selection.
+#[derive(Clone, Debug, Default)]
+pub struct ExportOptions {
+    /// Shorter events are left out.
+    pub min_duration_ps: u64,
+    /// How to find the steps that tracks and rows name.
+    pub steps: StepOptions,
+    /// Whether other data under a name in the directory is replaced, and not refused.
+    pub replaces: bool,
+}
+
+/// What an export did.
+#[derive(Clone, Debug, Default)]
+pub struct Written {
+    /// The files, if it wrote a directory.
+    pub paths: Vec<PathBuf>,
+    /// What the user should know.
+    pub notes: Vec<String>,
+}
+
+impl Written {
+    fn new(run: &Run, paths: Vec<PathBuf>, events: Option<u64>) -> Self {
+        let lack =
+            (events == Some(0)).then_some("the export holds no events; 'xprof inspect' shows when each plane has some");
+        Self { paths, notes: run.notes().iter().cloned().chain(lack.map(Into::into)).collect() }
+    }
+}
+
+/// Writes `LOGDIR/plugins/profile/NAME/HOST.xplane.pb` for each host, as in [`write_xplane`], for TensorBoard or XProf.
+/// The name defaults to the time at which the capture began.
+pub fn to_logdir(run: &Run, logdir: &Path, name: Option<&str>, options: &ExportOptions) -> Result<Written> {
+    let name = name.map_or_else(|| RunDirectory::name_for(run.start_epoch_ns()), Into::into);
+    let directory = RunDirectory::new(logdir, &name, options.replaces)?;
+    let (stems, mut paths, mut events) = (file_stems(run.host_names()), Vec::new(), Some(0));
+    run.check_devices()?;
+    run.for_each_host(|host| {
+        let write = |out: &mut (dyn Write + Send)| {
+            events = write_host(run, host, options, out)?.zip(events).map(|(more, sum)| sum + more);
+            Ok(())
+        };
+        paths.push(directory.add(&stems[paths.len()], write)?);
+        Ok(())
+    })?;
+    Ok(Written::new(run, paths, events))
+}
+
+/// Writes the one host of a run as a profile. Without a selection these are the input's bytes, uncompressed. With one,
+/// they are the events that touch it, whole, and only the names and modules that those use.
+pub fn write_xplane(run: &Run, options: &ExportOptions, out: &mut (dyn Write + Send)) -> Result<Written> {
+    with_only_host(run, |host| write_host(run, host, options, out))
+}
+
+/// Writes Chrome's trace JSON.
+pub fn write_chrome(run: &Run, options: &ExportOptions, out: &mut (dyn Write + Send)) -> Result<Written> {
+    timeline::write::<chrome::Chrome>(run, options, out)
+}
+
+/// Writes Perfetto's own protobuf.
+pub fn write_perfetto(run: &Run, options: &ExportOptions, out: &mut (dyn Write + Send)) -> Result<Written> {
+    timeline::write::<perfetto::Perfetto>(run, options, out)
+}
+
+/// `write` returns the number of events, if it counts them.
+fn with_only_host(run: &Run, mut write: impl FnMut(&Host) -> Result<Option<u64>>) -> Result<Written> {
+    let hosts: Vec<&str> = run.host_names().collect();
+    ensure!(hosts.len() == 1, "this format holds one host; choose one with --host: {}", hosts.join(", "));
+    run.check_devices()?;
+    let mut events = None;
+    run.for_each_host(|host| write(host).map(|count| events = count))?;
+    Ok(Written::new(run, Vec::new(), events))
+}
+
+fn write_host(run: &Run, host: &Host, options: &ExportOptions, out: &mut (dyn Write + Send)) -> Result<Option<u64>> {
+    let (selection, source) = (run.selection(), host.space.source());
+    if !run.has_window() && selection.devices.is_empty() && selection.filter.is_none() && options.min_duration_ps == 0 {
+        return source.copy(0..source.size_bytes(), out).map(|()| None);
+    }
+    let choose = |plane| {
+        let filter = is_wanted(host, plane).then(|| EventFilter::new(host, plane, options)).transpose()?;
+        Ok(filter.map(|filter| move |event: &Event| filter.keeps(event)))
+    };
+    write_slice(&host.space, choose, out).map(Some)
+}

@@ -1,0 +1,64 @@
+//! Stats as the members of a JSON object. Names and interned values are escaped once for each plane.
+
+use anyhow::Result;
+use foldhash::HashMap;
+
+use crate::xplane::{StatNames, Stats, Value, text};
+
+/// JavaScript rounds larger integers, so they are written as strings.
+const MAX_EXACT: u64 = 1 << 53;
+
+pub(super) fn push_json(value: &(impl serde::Serialize + ?Sized), out: &mut Vec<u8>) {
+    // Neither text nor a number can fail to serialize, and a vector takes any bytes.
+    let _ = serde_json::to_writer(out, value);
+}
+
+#[inline]
+pub(super) fn push_number(number: impl itoa::Integer, out: &mut Vec<u8>) {
+    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+}
+
+pub(super) struct StatsJson {
+    quoted: HashMap<i64, Vec<u8>>,
+}
+
+impl StatsJson {
+    pub fn new(names: &StatNames) -> Self {
+        let quote = |(id, name)| (id, serde_json::to_vec(&text(name)).unwrap_or_default());
+        Self { quoted: names.iter().map(quote).collect() }
+    }
+
+    /// Adds `"key":value,` for each stat. Binary values are left out.
+    #[inline]
+    pub fn push_members(&self, stats: Stats, out: &mut Vec<u8>) -> Result<()> {
+        let quoted = |id| self.quoted.get(&id).map_or(&b"\"\""[..], Vec::as_slice);
+        for stat in stats {
+            let stat = stat?;
+            let value = stat.value()?;
+            if matches!(value, Value::Bytes(_)) {
+                continue;
+            }
+            out.extend_from_slice(quoted(stat.key));
+            out.push(b':');
+            match value {
+                Value::Uint(number) if number <= MAX_EXACT => push_number(number, out),
+                Value::Int(number) if number.unsigned_abs() <= MAX_EXACT => push_number(number, out),
+                Value::Uint(number) => push_json(itoa::Buffer::new().format(number), out),
+                Value::Int(number) => push_json(itoa::Buffer::new().format(number), out),
+                Value::Double(number) => push_json(&number, out),
+                Value::Text(bytes) => push_json(&text(bytes), out),
+                Value::Ref(id) => out.extend_from_slice(quoted(id.cast_signed())),
+                Value::Empty | Value::Bytes(_) => out.extend_from_slice(b"null"),
+            }
+            out.push(b',');
+        }
+        Ok(())
+    }
+}
+
+/// Ends an object whose members each have a comma after them.
+#[inline]
+pub(super) fn close_object(out: &mut Vec<u8>) {
+    out.pop_if(|last| *last == b',');
+    out.push(b'}');
+}

@@ -1,0 +1,109 @@
+//! Writing a run where TensorBoard and XProf look for it.
+
+use std::fs;
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use super::atomic::{AtomicFile, Existing};
+
+/// It sorts before the event files of a live job, so TensorBoard goes on following those.
+const EVENT_FILE: &str = "events.out.tfevents.0.xprof.profile-empty";
+const MOST_NAME_BYTES: usize = 200;
+
+/// `LOGDIR/plugins/profile/RUN`. Several processes can add hosts to it at once.
+pub struct RunDirectory {
+    logdir: PathBuf,
+    name: String,
+    existing: Existing,
+}
+
+impl RunDirectory {
+    /// Checks the name, and that the log directory can be written. With `replaces`, new data replaces old.
+    pub fn new(logdir: &Path, name: &str, replaces: bool) -> Result<Self> {
+        let is_forbidden =
+            |letter: char| letter.is_control() || matches!(letter, '/' | '\\') || (cfg!(windows) && letter == ':');
+        ensure!(
+            !matches!(name.trim(), "" | "." | "..") && !name.contains(is_forbidden) && name.len() <= MOST_NAME_BYTES,
+            "'{name}' cannot name a run: it must be a plain folder name of up to {MOST_NAME_BYTES} bytes, without slashes"
+        );
+        let existing = if replaces { Existing::Replace } else { Existing::RefuseIfDifferent };
+        let directory =
+            Self { logdir: std::path::absolute(logdir).map(|_| logdir.into())?, name: name.into(), existing };
+        let path = std::path::absolute(directory.path())?;
+        let nearest = path.ancestors().find(|ancestor| ancestor.exists()).unwrap_or(&path);
+        AtomicFile::create_in(nearest).with_context(|| format!("cannot write in {}", nearest.display()))?;
+        Ok(directory)
+    }
+
+    /// The name that profilers give a run: its start in local time. Without a start, it is now.
+    pub fn name_for(start_epoch_ns: Option<i64>) -> String {
+        let start = start_epoch_ns.and_then(|start_ns| jiff::Timestamp::from_nanosecond(start_ns.into()).ok());
+        let local = start.unwrap_or_else(jiff::Timestamp::now).to_zoned_datetime(jiff::tz::TimeZone::system());
+        local.strftime("%Y_%m_%d_%H_%M_%S").to_string()
+    }
+
+    /// The folder of the run.
+    pub fn path(&self) -> PathBuf {
+        self.logdir.join("plugins").join("profile").join(&self.name)
+    }
+
+    /// The file of a host.
+    pub fn path_of(&self, host: &str) -> PathBuf {
+        self.path().join(format!("{}.xplane.pb", file_stem(host)))
+    }
+
+    /// Adds a host's profile atomically. Other data under the same name is refused, unless it is to be replaced.
+    pub fn add(&self, host: &str, write: impl FnOnce(&mut (dyn Write + Send)) -> Result<()>) -> Result<PathBuf> {
+        let path = self.path_of(host);
+        let add = || {
+            fs::create_dir_all(self.path())?;
+            let mut new = AtomicFile::create_in(&self.path())?;
+            let mut out = BufWriter::new(&mut new.file);
+            write(&mut out)?;
+            out.into_inner().map_err(|error| error.into_error())?;
+            new.publish(&path, self.existing)
+        };
+        add().with_context(|| format!("cannot write {}", path.display()))?;
+        self.add_event_file().map(|()| path)
+    }
+
+    /// Older TensorBoards show no profiles in a directory without an event file.
+    pub fn add_event_file(&self) -> Result<()> {
+        let path = self.logdir.join(EVENT_FILE);
+        if path.exists() {
+            return Ok(());
+        }
+        // One TFRecord, which holds an Event with just its file_version.
+        let event = b"\x1a\x0dbrain.Event:2";
+        let checked = |bytes: &[u8]| {
+            [bytes, &crc32c::crc32c(bytes).rotate_right(15).wrapping_add(0xa282_ead8).to_le_bytes()].concat()
+        };
+        let add = || {
+            let mut new = AtomicFile::create_in(&std::path::absolute(&self.logdir)?)?;
+            new.file.write_all(&[checked(&(event.len() as u64).to_le_bytes()), checked(event)].concat())?;
+            new.publish(&path, Existing::Replace)
+        };
+        add().with_context(|| format!("cannot write {}", path.display()))
+    }
+}
+
+/// A name that is safe as a part of a file's name on any system, and is not that of a hidden file.
+fn file_stem(name: &str) -> String {
+    let is_safe =
+        |(place, letter): (usize, char)| letter.is_alphanumeric() || (place > 0 && matches!(letter, '.' | '-'));
+    let stem: String = name.char_indices().map(|at| if is_safe(at) { at.1 } else { '_' }).collect();
+    if stem.is_empty() { "host".into() } else { stem[..stem.floor_char_boundary(MOST_NAME_BYTES + 20)].into() }
+}
+
+/// Safe names that differ, even where the file system ignores case.
+pub(crate) fn file_stems<'n>(names: impl IntoIterator<Item = &'n str>) -> Vec<String> {
+    let mut taken = foldhash::HashSet::default();
+    let unique = |name: &str| {
+        let stem = file_stem(&name[..name.floor_char_boundary(MOST_NAME_BYTES)]);
+        let mut candidates = std::iter::once(stem.clone()).chain((2..).map(|number| format!("{stem}_{number}")));
+        candidates.find(|candidate| taken.insert(candidate.to_lowercase())).unwrap_or_default()
+    };
+    names.into_iter().map(unique).collect()
+}
