@@ -31,9 +31,12 @@ complete -c xprof -n "__fish_xprof_needs_command" -f -a "devcaps" -d 'Show each 
 complete -c xprof -n "__fish_xprof_needs_command" -f -a "op-stats" -d 'Show where the time went, by op or regrouped'
 complete -c xprof -n "__fish_xprof_needs_command" -f -a "step-events" -d 'Find the steps, and show where each one\'s time went'
 complete -c xprof -n "__fish_xprof_needs_command" -f -a "hlo-graph" -d 'Draw or print an HLO module with its measured times, or list the modules'
+complete -c xprof -n "__fish_xprof_needs_command" -f -a "memory" -d 'Show the peak of each allocator and module, and what was live then'
+complete -c xprof -n "__fish_xprof_needs_command" -f -a "diff" -d 'Compare two runs, and fail on a regression'
 complete -c xprof -n "__fish_xprof_needs_command" -f -a "capture" -d 'Record a live JAX or TensorFlow job'
-complete -c xprof -n "__fish_xprof_needs_command" -f -a "export" -d 'Write a profile, or a part of it, for TensorBoard, Perfetto, pprof or SQL'
+complete -c xprof -n "__fish_xprof_needs_command" -f -a "export" -d 'Write a profile, or a part of it, for TensorBoard, Perfetto, pprof, SQL or a browser'
 complete -c xprof -n "__fish_xprof_needs_command" -f -a "completions" -d 'Print the completion script for a shell'
+complete -c xprof -n "__fish_xprof_needs_command" -f -a "man" -d 'Print the man page, or write one for each command'
 complete -c xprof -n "__fish_xprof_needs_command" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
 complete -c xprof -n "__fish_xprof_using_subcommand inspect" -l host -d 'Only this host, by name or regex; may be repeated' -r
 complete -c xprof -n "__fish_xprof_using_subcommand inspect" -l device -d 'Only this device or plane, as in GPU:0, 0 or a regex; may be repeated' -r
@@ -51,6 +54,7 @@ complete -c xprof -n "__fish_xprof_using_subcommand inspect" -l top -d 'Only the
 complete -c xprof -n "__fish_xprof_using_subcommand inspect" -l sort -d 'Sort by a column: numbers fall and text rises, unless :asc or :desc follows' -r
 complete -c xprof -n "__fish_xprof_using_subcommand inspect" -l lines -d 'List the lines (threads and streams) of each plane'
 complete -c xprof -n "__fish_xprof_using_subcommand inspect" -l events -d 'List the events, with all their stats'
+complete -c xprof -n "__fish_xprof_using_subcommand inspect" -l diagnose -d 'Also run the rules that need steps, ops and memory, which takes longer'
 complete -c xprof -n "__fish_xprof_using_subcommand inspect" -s q -l quiet -d 'No notes and no progress bar on standard error'
 complete -c xprof -n "__fish_xprof_using_subcommand inspect" -s h -l help -d 'Print help'
 complete -c xprof -n "__fish_xprof_using_subcommand inspect" -s V -l version -d 'Print version'
@@ -156,6 +160,59 @@ complete -c xprof -n "__fish_xprof_using_subcommand hlo-graph" -l show-backend-c
 complete -c xprof -n "__fish_xprof_using_subcommand hlo-graph" -s q -l quiet -d 'No notes and no progress bar on standard error'
 complete -c xprof -n "__fish_xprof_using_subcommand hlo-graph" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c xprof -n "__fish_xprof_using_subcommand hlo-graph" -s V -l version -d 'Print version'
+complete -c xprof -n "__fish_xprof_using_subcommand memory" -l by -d 'What a row is' -r -f -a "allocator\t'An allocator, with its peak and timeline'
+allocation\t'An op and shape that was live at an allocator\'s peak'
+module\t'An HLO module, with the peak that it needs'
+buffer\t'A buffer that is live at a module\'s peak'"
+complete -c xprof -n "__fish_xprof_using_subcommand memory" -l host -d 'Only this host, by name or regex; may be repeated' -r
+complete -c xprof -n "__fish_xprof_using_subcommand memory" -l device -d 'Only this device or plane, as in GPU:0, 0 or a regex; may be repeated' -r
+complete -c xprof -n "__fish_xprof_using_subcommand memory" -l filter -d 'Only rows with a name in which this is found; (?i) ignores case' -r
+complete -c xprof -n "__fish_xprof_using_subcommand memory" -l time -d 'Only this time from the capture\'s start, as in 1.5s..2s, 500ms.. or ..2s' -r
+complete -c xprof -n "__fish_xprof_using_subcommand memory" -l steps -d 'Only these steps, both ends included, as in 10..20, 10.. or 10: by their numbers if they have any, else by index' -r
+complete -c xprof -n "__fish_xprof_using_subcommand memory" -l step-marker -d 'Each event, module or op with a name in which this is found is a step' -r
+complete -c xprof -n "__fish_xprof_using_subcommand memory" -l threads -d 'Threads to use [default: one per core]; the output is the same with any number' -r
+complete -c xprof -n "__fish_xprof_using_subcommand memory" -l format -d 'The format of the report' -r -f -a "text\t''
+json\t''
+csv\t''
+markdown\t''"
+complete -c xprof -n "__fish_xprof_using_subcommand memory" -s o -l output -d 'Write to this file, atomically; - is standard output' -r -F
+complete -c xprof -n "__fish_xprof_using_subcommand memory" -l top -d 'Only the first N rows, or all [default: 20 in text, else all]' -r
+complete -c xprof -n "__fish_xprof_using_subcommand memory" -l sort -d 'Sort by a column: numbers fall and text rises, unless :asc or :desc follows' -r
+complete -c xprof -n "__fish_xprof_using_subcommand memory" -s q -l quiet -d 'No notes and no progress bar on standard error'
+complete -c xprof -n "__fish_xprof_using_subcommand memory" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c xprof -n "__fish_xprof_using_subcommand memory" -s V -l version -d 'Print version'
+complete -c xprof -n "__fish_xprof_using_subcommand diff" -l save-baseline -d 'Write what a later comparison needs of BASE to this JSON file' -r -F
+complete -c xprof -n "__fish_xprof_using_subcommand diff" -l by -d 'What a row is' -r -f -a "op\t'An HLO instruction, else a framework op, else a kernel or copy'
+category\t'An HLO category or a type of framework op'
+module\t'An HLO module'
+scope\t'A name scope, in a tree'
+source\t'A line of source code'
+kernel\t'A GPU kernel with one launch shape'
+event\t'An event name on any plane, with percentiles'
+device\t'A device, with its busy and idle time'
+host\t'A host'
+iterator\t'A stage of a tf.data pipeline, in a tree, with the bottleneck'
+function\t'A tf.function or a JAX function, with its traces and compilations'"
+complete -c xprof -n "__fish_xprof_using_subcommand diff" -l fail-above -d 'Exit with 1 if the step time or period grew by more than this and than the noise; without steps, the busy time' -r
+complete -c xprof -n "__fish_xprof_using_subcommand diff" -l fail-op-above -d 'Likewise if any op\'s time did' -r
+complete -c xprof -n "__fish_xprof_using_subcommand diff" -l fail-memory-above -d 'Likewise if the peak of an allocator or of the largest module did' -r
+complete -c xprof -n "__fish_xprof_using_subcommand diff" -l host -d 'Only this host, by name or regex; may be repeated' -r
+complete -c xprof -n "__fish_xprof_using_subcommand diff" -l device -d 'Only this device or plane, as in GPU:0, 0 or a regex; may be repeated' -r
+complete -c xprof -n "__fish_xprof_using_subcommand diff" -l filter -d 'Only rows with a name in which this is found; (?i) ignores case' -r
+complete -c xprof -n "__fish_xprof_using_subcommand diff" -l time -d 'Only this time from the capture\'s start, as in 1.5s..2s, 500ms.. or ..2s' -r
+complete -c xprof -n "__fish_xprof_using_subcommand diff" -l steps -d 'Only these steps, both ends included, as in 10..20, 10.. or 10: by their numbers if they have any, else by index' -r
+complete -c xprof -n "__fish_xprof_using_subcommand diff" -l step-marker -d 'Each event, module or op with a name in which this is found is a step' -r
+complete -c xprof -n "__fish_xprof_using_subcommand diff" -l threads -d 'Threads to use [default: one per core]; the output is the same with any number' -r
+complete -c xprof -n "__fish_xprof_using_subcommand diff" -l format -d 'The format of the report' -r -f -a "text\t''
+json\t''
+csv\t''
+markdown\t''"
+complete -c xprof -n "__fish_xprof_using_subcommand diff" -s o -l output -d 'Write to this file, atomically; - is standard output' -r -F
+complete -c xprof -n "__fish_xprof_using_subcommand diff" -l top -d 'Only the first N rows, or all [default: 20 in text, else all]' -r
+complete -c xprof -n "__fish_xprof_using_subcommand diff" -l sort -d 'Sort by a column: numbers fall and text rises, unless :asc or :desc follows' -r
+complete -c xprof -n "__fish_xprof_using_subcommand diff" -s q -l quiet -d 'No notes and no progress bar on standard error'
+complete -c xprof -n "__fish_xprof_using_subcommand diff" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c xprof -n "__fish_xprof_using_subcommand diff" -s V -l version -d 'Print version'
 complete -c xprof -n "__fish_xprof_using_subcommand capture" -l duration -d 'How long to record' -r
 complete -c xprof -n "__fish_xprof_using_subcommand capture" -l delay -d 'Start after this time' -r
 complete -c xprof -n "__fish_xprof_using_subcommand capture" -l attempts -d 'Try this often, until some target has data' -r
@@ -184,6 +241,7 @@ chrome\t'Chrome\'s trace JSON (trace.json)'
 pprof\t'Time by scope, op and source line, for pprof (.pprof)'
 folded\t'The same as folded stacks, for flame graphs (.folded)'
 parquet\t'A row for each event, in a folder partitioned by host (.parquet)'
+html\t'One offline page with findings, steps, ops, scopes, the roofline and memory (.html)'
 xplane\t'A profile (.xplane.pb)'
 json\t'The whole profile as JSON, for golden files (.xplane.json)'"
 complete -c xprof -n "__fish_xprof_using_subcommand export" -l min-duration -d 'Only events that last at least this long, as in 10us' -r
@@ -201,12 +259,18 @@ complete -c xprof -n "__fish_xprof_using_subcommand export" -s h -l help -d 'Pri
 complete -c xprof -n "__fish_xprof_using_subcommand export" -s V -l version -d 'Print version'
 complete -c xprof -n "__fish_xprof_using_subcommand completions" -s h -l help -d 'Print help'
 complete -c xprof -n "__fish_xprof_using_subcommand completions" -s V -l version -d 'Print version'
-complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph capture export completions help" -f -a "inspect" -d 'Show what a profile holds, and which analyses it supports'
-complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph capture export completions help" -f -a "devcaps" -d 'Show each device\'s capabilities and peaks, or correct them'
-complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph capture export completions help" -f -a "op-stats" -d 'Show where the time went, by op or regrouped'
-complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph capture export completions help" -f -a "step-events" -d 'Find the steps, and show where each one\'s time went'
-complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph capture export completions help" -f -a "hlo-graph" -d 'Draw or print an HLO module with its measured times, or list the modules'
-complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph capture export completions help" -f -a "capture" -d 'Record a live JAX or TensorFlow job'
-complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph capture export completions help" -f -a "export" -d 'Write a profile, or a part of it, for TensorBoard, Perfetto, pprof or SQL'
-complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph capture export completions help" -f -a "completions" -d 'Print the completion script for a shell'
-complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph capture export completions help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c xprof -n "__fish_xprof_using_subcommand man" -l dir -d 'Write xprof.1, xprof-inspect.1 and so on into this folder' -r -f -a "(__fish_complete_directories)"
+complete -c xprof -n "__fish_xprof_using_subcommand man" -s h -l help -d 'Print help'
+complete -c xprof -n "__fish_xprof_using_subcommand man" -s V -l version -d 'Print version'
+complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph memory diff capture export completions man help" -f -a "inspect" -d 'Show what a profile holds, and which analyses it supports'
+complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph memory diff capture export completions man help" -f -a "devcaps" -d 'Show each device\'s capabilities and peaks, or correct them'
+complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph memory diff capture export completions man help" -f -a "op-stats" -d 'Show where the time went, by op or regrouped'
+complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph memory diff capture export completions man help" -f -a "step-events" -d 'Find the steps, and show where each one\'s time went'
+complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph memory diff capture export completions man help" -f -a "hlo-graph" -d 'Draw or print an HLO module with its measured times, or list the modules'
+complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph memory diff capture export completions man help" -f -a "memory" -d 'Show the peak of each allocator and module, and what was live then'
+complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph memory diff capture export completions man help" -f -a "diff" -d 'Compare two runs, and fail on a regression'
+complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph memory diff capture export completions man help" -f -a "capture" -d 'Record a live JAX or TensorFlow job'
+complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph memory diff capture export completions man help" -f -a "export" -d 'Write a profile, or a part of it, for TensorBoard, Perfetto, pprof, SQL or a browser'
+complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph memory diff capture export completions man help" -f -a "completions" -d 'Print the completion script for a shell'
+complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph memory diff capture export completions man help" -f -a "man" -d 'Print the man page, or write one for each command'
+complete -c xprof -n "__fish_xprof_using_subcommand help; and not __fish_seen_subcommand_from inspect devcaps op-stats step-events hlo-graph memory diff capture export completions man help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'

@@ -68,7 +68,7 @@ impl fmt::Display for Failure {
                 out.write_str("it is busy with another capture, which may be the job's own. Try again when that ends")
             }
             Self::Idle(errors) => {
-                out.write_str("it was idle: the capture has no events. Capture while the job works, or for longer")?;
+                out.write_str("it was idle: the capture has no events. Capture while the job works, for longer, or at a higher tracer level")?;
                 errors.iter().try_for_each(|error| write!(out, ". The profiler recorded: {error}"))
             }
             Self::Unsupported(call) => write!(

@@ -42,7 +42,7 @@ pub(super) struct Args {
     attempts: u32,
 
     /// Wait this long for servers that are still starting [default without a value: 5min]
-    #[arg(long, value_name = "TIME", num_args = 0..=1, default_missing_value = "5min", value_parser = parse_time)]
+    #[arg(long, value_name = "TIME", num_args = 0..=1, default_missing_value = "5min", value_parser = parse_wait)]
     wait: Option<Duration>,
 
     /// How long a reply may take after the end [default: 60s, or the duration if longer]
@@ -121,6 +121,11 @@ fn parse_time(text: &str) -> Result<Duration> {
     Ok(Duration::from_nanos(parse_duration_ps(text)?.div_ceil(1000)))
 }
 
+fn parse_wait(text: &str) -> Result<Duration> {
+    ensure!(!text.contains(':'), "that is a target; put --wait after the targets, or give it a time");
+    parse_time(text)
+}
+
 pub(super) fn run(mut args: Args) -> Result<ExitCode> {
     let mut seen = foldhash::HashSet::default();
     args.targets.retain(|target| seen.insert(target.file_stem()));
@@ -179,6 +184,10 @@ fn prepare_output(args: &Args, logdir: &Path, run_name: &str) -> Result<Option<R
         ensure!(
             !output::is_terminal(Some(path)),
             "a profile is binary; give -o a file, or pipe it into another command"
+        );
+        ensure!(
+            !super::export::names_other_format(path),
+            "capture writes a *.xplane.pb file; 'xprof export' turns that into other formats"
         );
         return output::file_of(Some(path)).map_or(Ok(()), output::check_writable).map(|()| None);
     }

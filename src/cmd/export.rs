@@ -7,10 +7,11 @@ use super::flags::{InputFlags, OutputFlag};
 use super::output;
 use super::session::{Session, StepUse};
 use crate::convert::export::{self, ExportOptions, Written};
-use crate::convert::op_stats;
+use crate::convert::{diagnose, inventory, op_stats};
+use crate::render::page;
 use crate::run::parse_duration_ps;
 
-/// Write a profile, or a part of it, for TensorBoard, Perfetto, pprof or SQL
+/// Write a profile, or a part of it, for TensorBoard, Perfetto, pprof, SQL or a browser
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct Args {
@@ -53,6 +54,8 @@ enum Format {
     Folded,
     /// A row for each event, in a folder partitioned by host (.parquet)
     Parquet,
+    /// One offline page with findings, steps, ops, scopes, the roofline and memory (.html)
+    Html,
     /// A profile (.xplane.pb)
     Xplane,
     /// The whole profile as JSON, for golden files (.xplane.json)
@@ -68,6 +71,7 @@ const ENDINGS: &[(&str, Format)] = &[
     (".folded", Format::Folded),
     (".collapsed", Format::Folded),
     (".parquet", Format::Parquet),
+    (".html", Format::Html),
     (".xplane.pb", Format::Xplane),
     (".xplane.json", Format::Json),
 ];
@@ -85,17 +89,26 @@ fn implied_format(path: &Path) -> Option<Format> {
     ENDINGS.iter().find(|(ending, _)| name.ends_with(ending)).map(|(_, format)| *format)
 }
 
+/// Whether a name says that the file is something else than a profile.
+pub(super) fn names_other_format(path: &Path) -> bool {
+    implied_format(path).is_some_and(|format| format != Format::Xplane)
+}
+
 pub(super) fn run(args: Args) -> Result<()> {
     let output = args.output.path();
     let format = args.logdir.as_ref().map(|_| Format::Xplane).or(args.format).or(output.and_then(implied_format)).context(
-        "say what to write: --logdir DIR, or --format with perfetto, chrome, pprof, folded, parquet, xplane or json",
+        "say what to write: --logdir DIR, or --format with perfetto, chrome, pprof, folded, parquet, html, xplane or json",
     )?;
     let is_binary = matches!(format, Format::Perfetto | Format::Pprof | Format::Xplane) && args.logdir.is_none();
     ensure!(
         !(is_binary && output::is_terminal(output)),
         "this format is binary; give -o a file, or redirect standard output"
     );
-    let sums_ops = matches!(format, Format::Pprof | Format::Folded);
+    let sums_ops = matches!(format, Format::Pprof | Format::Folded | Format::Html);
+    ensure!(
+        format != Format::Html || args.input.selection.to_selection().filter.is_none(),
+        "the page has no rows of one kind for --filter to narrow"
+    );
     ensure!(
         !sums_ops || args.min_duration.is_none(),
         "--min-duration is for formats that hold events, and this one holds sums"
@@ -121,6 +134,11 @@ pub(super) fn run(args: Args) -> Result<()> {
                     export::write_folded(&stats, out)
                 }
                 .map(|()| stats.notes)
+            }
+            Format::Html => {
+                let inventory = inventory(run, false)?;
+                page::write(&inventory, &diagnose(run, &inventory, &options.steps, true)?, out)
+                    .map(|()| inventory.notes)
             }
             Format::Perfetto => Ok(export::write_perfetto(run, &options, out)?.notes),
             Format::Chrome => Ok(export::write_chrome(run, &options, out)?.notes),

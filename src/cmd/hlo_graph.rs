@@ -101,6 +101,13 @@ Examples:
 pub(super) fn run(args: Args) -> Result<()> {
     let output = args.output.path();
     let implied = output.and_then(|path| Format::from_str(path.extension()?.to_str()?, true).ok());
+    let is_foreign = output
+        .and_then(|path| path.extension())
+        .is_some_and(|ending| ["png", "pdf", "jpg", "gz", "zst"].iter().any(|other| ending == *other));
+    ensure!(
+        args.format.is_some() || !is_foreign,
+        "that name is of no format here; write .svg or .html, or pipe the output on, as into 'dot -Tpng'"
+    );
     let format =
         args.format.or(implied.filter(|_| !args.list)).unwrap_or(if args.list { Format::Text } else { Format::Dot });
     let table_format = match format {

@@ -2,7 +2,7 @@ use anyhow::Result;
 
 use super::flags::{InputFlags, ReportFlags};
 use super::session::{Session, StepUse, options};
-use crate::convert::inventory;
+use crate::convert::{diagnose, inventory};
 use crate::render::views::events::EventStream;
 use crate::render::views::inspect as view;
 use crate::render::write_stream;
@@ -19,6 +19,10 @@ pub(super) struct Args {
     #[arg(long)]
     events: bool,
 
+    /// Also run the rules that need steps, ops and memory, which takes longer
+    #[arg(long, conflicts_with_all = ["lines", "events", "filter"])]
+    diagnose: bool,
+
     #[command(flatten)]
     input: InputFlags,
 
@@ -29,6 +33,7 @@ pub(super) struct Args {
 const EXAMPLES: &str = "\
 Examples:
   xprof inspect logs/
+  xprof inspect logs/ --diagnose
   xprof inspect run.xplane.pb --lines --device GPU:0
   xprof inspect run.xplane.pb --events --filter gemm --time 1s..1.1s --format json
   xprof inspect run.xplane.pb --events --sort duration --top 10";
@@ -39,10 +44,13 @@ pub(super) fn run(args: Args) -> Result<()> {
         let (events, options) = (EventStream::new(&session.run)?, options(&args.report));
         return session.write_report(args.report.output.path(), |out| write_stream(&events, &options, out));
     }
-    let inventory = inventory(&session.run, args.lines)?;
+    let mut inventory = inventory(&session.run, args.lines)?;
+    if args.diagnose {
+        inventory.findings = diagnose(&session.run, &inventory, &args.input.selection.step_options(), false)?.findings;
+    }
     if args.lines {
         session.print(view::lines(&inventory, &view::line_rows(&inventory)), &args.report)
     } else {
-        session.print(view::planes(&inventory), &args.report)
+        session.print(view::planes(&inventory, args.diagnose), &args.report)
     }
 }

@@ -3,10 +3,13 @@
 mod capture;
 mod completions;
 mod devcaps;
+mod diff;
 mod export;
 mod flags;
 mod hlo_graph;
 mod inspect;
+mod man;
+mod memory;
 mod op_stats;
 mod output;
 mod session;
@@ -42,15 +45,21 @@ enum Command {
     OpStats(op_stats::Args),
     StepEvents(step_events::Args),
     HloGraph(hlo_graph::Args),
+    Memory(memory::Args),
+    Diff(diff::Args),
     Capture(capture::Args),
     Export(export::Args),
     Completions(completions::Args),
+    Man(man::Args),
 }
 
 impl Command {
     fn run(self) -> Result<ExitCode> {
         let outcome = match self {
             Self::Capture(args) => return capture::run(args),
+            Self::Diff(args) => return diff::run(args),
+            Self::Memory(args) => memory::run(args),
+            Self::Man(args) => man::run(&args),
             Self::Export(args) => export::run(args),
             Self::Inspect(args) => inspect::run(args),
             Self::Devcaps(args) => devcaps::run(args),

@@ -3,6 +3,7 @@ use anyhow::{Context, Result};
 use super::flags::{InputFlags, ReportFlags};
 use super::session::{Session, StepUse};
 use crate::convert::devcaps::parse_quantity;
+use crate::convert::diff::Grouping;
 use crate::convert::{
     GroupKey, Peaks, event_stats, function_stats, group_ops, hosts_of, iterator_stats, kernel_stats,
     op_stats_with_peaks, scope_tree,
@@ -16,7 +17,7 @@ use crate::render::views::{events, kernels, ops, pipelines};
 pub(super) struct Args {
     /// What a row is
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    by: By,
+    by: Grouping,
 
     /// Count only complete steps, and divide every sum by their number
     #[arg(long)]
@@ -37,33 +38,6 @@ pub(super) struct Args {
     report: ReportFlags,
 }
 
-#[derive(Clone, Copy, Default, clap::ValueEnum)]
-enum By {
-    /// An HLO instruction, else a framework op, else a kernel or copy
-    #[default]
-    Op,
-    /// An HLO category or a type of framework op
-    Category,
-    /// An HLO module
-    Module,
-    /// A name scope, in a tree
-    Scope,
-    /// A line of source code
-    Source,
-    /// A GPU kernel with one launch shape
-    Kernel,
-    /// An event name on any plane, with percentiles
-    Event,
-    /// A device, with its busy and idle time
-    Device,
-    /// A host
-    Host,
-    /// A stage of a tf.data pipeline, in a tree, with the bottleneck
-    Iterator,
-    /// A tf.function or a JAX function, with its traces and compilations
-    Function,
-}
-
 const EXAMPLES: &str = "\
 Examples:
   xprof op-stats logs/
@@ -81,20 +55,20 @@ pub(super) fn run(args: Args) -> Result<()> {
         session.print(ops::by_group(&stats, per, &group_ops(&stats, key), key), flags)
     };
     match args.by {
-        By::Op => session.print(ops::by_op(&op_stats()?, per), flags),
-        By::Category => by_group(GroupKey::Category),
-        By::Module => by_group(GroupKey::Module),
-        By::Source => by_group(GroupKey::Source),
-        By::Scope => {
+        Grouping::Op => session.print(ops::by_op(&op_stats()?, per), flags),
+        Grouping::Category => by_group(GroupKey::Category),
+        Grouping::Module => by_group(GroupKey::Module),
+        Grouping::Source => by_group(GroupKey::Source),
+        Grouping::Scope => {
             let stats = op_stats()?;
             session.print(ops::by_scope(&stats, per, &scope_tree(&stats), flags.rows.sort.is_some()), flags)
         }
-        By::Kernel => session.print(kernels::report(&kernel_stats(run)?, per), flags),
-        By::Event => session.print(events::by_name(&event_stats(run)?, per), flags),
-        By::Iterator => session.print(pipelines::iterators(&iterator_stats(run)?, per), flags),
-        By::Function => session.print(pipelines::functions(&function_stats(run)?, per), flags),
-        By::Device => session.print(ops::by_device(&op_stats()?, per), flags),
-        By::Host => {
+        Grouping::Kernel => session.print(kernels::report(&kernel_stats(run)?, per), flags),
+        Grouping::Event => session.print(events::by_name(&event_stats(run)?, per), flags),
+        Grouping::Iterator => session.print(pipelines::iterators(&iterator_stats(run)?, per), flags),
+        Grouping::Function => session.print(pipelines::functions(&function_stats(run)?, per), flags),
+        Grouping::Device => session.print(ops::by_device(&op_stats()?, per), flags),
+        Grouping::Host => {
             let stats = op_stats()?;
             session.print(ops::by_host(&stats, per, &hosts_of(&stats)), flags)
         }

@@ -51,6 +51,7 @@ pub(super) fn check_writable(path: &Path) -> Result<()> {
 
 /// The new file, and the path that it is to have. A link stays, and its target is replaced.
 fn create_beside(path: &Path) -> Result<(AtomicFile, PathBuf)> {
+    ensure!(!path.to_string_lossy().ends_with(std::path::is_separator), "it names a directory");
     let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
     let directory = path.parent().context("it is a directory")?;
     ensure!(directory.is_dir(), "the directory {} does not exist", directory.display());
@@ -115,4 +116,12 @@ pub(super) fn tell(label: &str, message: &str) {
 pub(super) fn how_to_open(logdir: &Path) -> String {
     let path = logdir.to_string_lossy();
     format!("open it with: tensorboard --logdir={}", printable(&shlex::try_quote(&path).unwrap_or_default()))
+}
+
+pub(super) fn check_is_no_input<'p>(output: Option<&Path>, inputs: impl IntoIterator<Item = &'p Path>) -> Result<()> {
+    if let Some(target) = file_of(output).and_then(|path| path.canonicalize().ok()) {
+        let is_input = inputs.into_iter().any(|path| path.canonicalize().is_ok_and(|path| path == target));
+        ensure!(!is_input, "{} is an input; writing the report there would destroy it", target.display());
+    }
+    Ok(())
 }

@@ -6,14 +6,14 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::flags::{InputFlags, ReportFlags};
+use super::flags::{InputFlags, ProcessFlags, ReportFlags};
 use super::output;
 use crate::convert::steps::narrow_to_steps;
 use crate::render::{Options, Report};
-use crate::run::{OpenOptions, Run};
+use crate::run::{OpenOptions, Run, Selection};
 use crate::xplane::Progress;
 
 /// What a command does with steps.
@@ -47,18 +47,36 @@ impl Session {
     }
 
     fn open_with(flags: &InputFlags, step_use: StepUse, accepts_modules: bool) -> Result<Self> {
-        let threads = flags.process.threads.map_or(0, |threads| threads.get().into());
-        rayon::ThreadPoolBuilder::new().num_threads(threads).use_current_thread().build_global()?;
-        let (progress, is_quiet) = (Progress::default(), flags.process.quiet);
-        let bar = (!is_quiet && std::io::stderr().is_terminal()).then(|| Bar::start(progress.clone()));
-        let run = Run::open_with(&flags.profiles, &OpenOptions { progress, accepts_modules })?
-            .select(flags.selection.to_selection())?;
+        let session =
+            Self::open_paths(&flags.profiles, flags.selection.to_selection(), &flags.process, accepts_modules)?;
         let (options, is_per_step) = (flags.selection.step_options(), step_use == StepUse::PerStep);
         if is_per_step || (step_use == StepUse::Window && options.range.is_some()) {
-            let (run, steps) = narrow_to_steps(run, &options, is_per_step)?;
-            return Ok(Self { run, steps: (is_per_step && steps > 0).then_some(steps), is_quiet, bar: bar.into() });
+            let (run, steps) = narrow_to_steps(session.run, &options, is_per_step)?;
+            return Ok(Self { run, steps: (is_per_step && steps > 0).then_some(steps), ..session });
         }
+        Ok(session)
+    }
+
+    pub fn open_paths(
+        paths: &[impl AsRef<Path>],
+        selection: Selection,
+        flags: &ProcessFlags,
+        accepts_modules: bool,
+    ) -> Result<Self> {
+        // This thread is in the pool once that is built.
+        if rayon::current_thread_index().is_none() {
+            let threads = flags.threads.map_or(0, |threads| threads.get().into());
+            rayon::ThreadPoolBuilder::new().num_threads(threads).use_current_thread().build_global()?;
+        }
+        let (progress, is_quiet) = (Progress::default(), flags.quiet);
+        let bar = (!is_quiet && std::io::stderr().is_terminal()).then(|| Bar::start(progress.clone()));
+        let run = Run::open_with(paths, &OpenOptions { progress, accepts_modules })?.select(selection)?;
         Ok(Self { run, steps: None, is_quiet, bar: bar.into() })
+    }
+
+    pub fn tell_picked_runs(&self) {
+        let picked = self.run.picked.iter().filter(|_| !self.is_quiet);
+        picked.for_each(|run| output::tell("note", &format!("read the latest run, {}", run.display())));
     }
 
     /// Writes a report where and how the flags say.
@@ -75,10 +93,7 @@ impl Session {
         output: Option<&Path>,
         write: impl FnOnce(&mut (dyn Write + Send)) -> Result<Vec<String>>,
     ) -> Result<()> {
-        if let Some(target) = output::file_of(output).and_then(|path| path.canonicalize().ok()) {
-            let is_input = self.run.paths().any(|path| path.canonicalize().is_ok_and(|path| path == target));
-            ensure!(!is_input, "{} is an input; writing the report there would destroy it", target.display());
-        }
+        output::check_is_no_input(output, self.run.paths())?;
         self.write(output, write)
     }
 
@@ -93,8 +108,9 @@ impl Session {
         }
         let notes = output::write_to(output, write);
         self.bar.take();
-        let picked = self.run.picked.iter().map(|run| format!("read the latest run, {}", run.display()));
-        picked.chain(notes?).filter(|_| !self.is_quiet).for_each(|note| output::tell("note", &note));
+        let notes = notes?;
+        self.tell_picked_runs();
+        notes.iter().filter(|_| !self.is_quiet).for_each(|note| output::tell("note", note));
         Ok(())
     }
 }

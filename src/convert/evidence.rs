@@ -27,6 +27,9 @@ pub(super) const NO_STEPS: &str = "no steps were found: the profile has no marke
 
 pub(super) const NO_ITERATORS: &str = "no tf.data iterator ran. They are recorded at host_tracer_level 1 and above";
 
+pub(super) const NO_ALLOCATIONS: &str = "no allocator recorded any event. Those of GPUs and of TensorFlow do at \
+    host_tracer_level 2, and that of XLA:CPU never does";
+
 pub(super) const NO_FUNCTIONS: &str = "no tf.function or JAX function was called. They are recorded at \
     host_tracer_level 1 and above";
 

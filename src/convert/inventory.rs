@@ -4,6 +4,7 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use super::evidence::{self, Evidence};
+use super::findings::{Finding, ranked};
 use super::ops::{OpsPresent, ops_present};
 use crate::run::{Host, Run};
 use crate::xplane::{EventNames, LineDetails, Order, Plane, PlaneKind, Space, StatNames, StatType, Timespan};
@@ -102,15 +103,6 @@ pub struct Analysis {
     pub obstacle: Option<String>,
 }
 
-/// A problem with the job or its capture.
-#[derive(Clone, Debug)]
-pub struct Finding {
-    /// A fixed name for the kind of problem.
-    pub rule: &'static str,
-    /// What was seen.
-    pub evidence: String,
-}
-
 /// What one plane adds to the picture of its host.
 struct PlaneSurvey {
     info: PlaneInfo,
@@ -126,6 +118,7 @@ struct Signs {
     markers: bool,
     iterators: bool,
     functions: bool,
+    allocations: bool,
 }
 
 /// Counts what a run holds. `with_line_details` costs one more pass over the events.
@@ -145,7 +138,7 @@ pub fn inventory(run: &Run, with_line_details: bool) -> Result<Inventory> {
         evidence.found_events(!example_names.is_empty());
         evidence.explain_no_rows(run, evidence::NO_EVENTS, example_names.iter().map(String::as_str));
     }
-    Ok(Inventory { notes: evidence.into_notes(input_notes), ..all })
+    Ok(Inventory { notes: evidence.into_notes(input_notes), findings: ranked(all.findings), ..all })
 }
 
 impl Inventory {
@@ -185,9 +178,7 @@ fn host_inventory(host: &Host, surveys: Vec<PlaneSurvey>) -> Result<(Inventory, 
         duration_ps: recorded_ns.map(|ns| ns.saturating_mul(1000)).or(events_span.map(Timespan::duration_ps)),
         size_bytes: space.source().size_bytes(),
     };
-    let no_device_data = evidence::empty_devices(space);
-    let finding =
-        no_device_data.map(|cause| Finding { rule: "no-device-data", evidence: format!("{}: {cause}", host.name) });
+    let finding = device_finding(host, &surveys, info.duration_ps);
     let analyses = analyses(space, &surveys, !modules.is_empty());
     let (planes, example_names): (_, Vec<_>) =
         surveys.into_iter().map(|survey| (survey.info, survey.example_names)).unzip();
@@ -195,6 +186,23 @@ fn host_inventory(host: &Host, surveys: Vec<PlaneSurvey>) -> Result<(Inventory, 
     let inventory =
         Inventory { hosts: vec![info], planes, modules, errors, warnings, analyses, findings, notes: vec![] };
     Ok((inventory, example_names.concat()))
+}
+
+/// Accelerators that recorded nothing: all of them, or some beside others that did.
+fn device_finding(host: &Host, surveys: &[PlaneSurvey], duration_ps: Option<u64>) -> Option<Finding> {
+    if let Some(cause) = evidence::empty_devices(&host.space) {
+        let evidence = format!("{}: {cause}", host.name);
+        return Some(Finding { rule: "no-device-data", evidence, at_stake_ps: None, command: "inspect --lines" });
+    }
+    let devices = || surveys.iter().filter(|survey| matches!(survey.info.kind, PlaneKind::Gpu | PlaneKind::Tpu));
+    let (all, unused) =
+        (devices().count() as u64, devices().filter(|survey| survey.example_names.is_empty()).count() as u64);
+    (unused > 0).then(|| Finding {
+        rule: "idle-devices",
+        evidence: format!("{}: {unused} of its {all} devices ran nothing", host.name),
+        at_stake_ps: Some(duration_ps.unwrap_or(0) / all * unused),
+        command: "op-stats --by device",
+    })
 }
 
 fn analyses(space: &Space, surveys: &[PlaneSurvey], has_modules: bool) -> Vec<Analysis> {
@@ -226,6 +234,7 @@ fn analyses(space: &Space, surveys: &[PlaneSurvey], has_modules: bool) -> Vec<An
         ),
         analysis("functions", "op-stats --by function", any(|survey| survey.has.functions), evidence::NO_FUNCTIONS),
         analysis("HLO graphs", "hlo-graph", has_modules, evidence::NO_HLO),
+        analysis("memory", "memory", has_modules || any(|survey| survey.has.allocations), evidence::NO_ALLOCATIONS),
         analysis("GPU kernels", "op-stats --by kernel", has_kernels, no_kernels),
         analysis(
             "source lines",
@@ -261,6 +270,7 @@ fn survey(host: &Host, plane: &Plane, with_line_details: bool) -> Result<PlaneSu
             markers: stats.defines(StatType::StepNum)
                 || stats.defines(StatType::IsRoot)
                 || plane.lines.iter().any(|line| line.name.ends_with("Steps")),
+            allocations: has_name(&names, &["MemoryAllocation"]),
             iterators: has_name(&names, &["Iterator::"]),
             functions: stats.defines(StatType::TfFunctionCall)
                 || has_name(&names, &["PjitFunction(", "JaxCompiledFunction("]),

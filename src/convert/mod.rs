@@ -2,14 +2,17 @@
 
 mod coverage;
 pub mod devcaps;
+pub mod diff;
 mod event_stats;
 mod evidence;
 pub mod export;
+mod findings;
 mod functions;
 mod graph;
 mod inventory;
 mod iterators;
 mod kernel_stats;
+mod memory;
 mod modules;
 mod nesting;
 mod op_groups;
@@ -21,11 +24,13 @@ mod roofline;
 pub mod steps;
 
 pub use event_stats::{EventStats, EventTime, event_stats};
+pub use findings::{Diagnosis, Finding, diagnose};
 pub use functions::{CallMode, Calls, FunctionStats, FunctionTime, function_stats};
 pub use graph::{Edge, EdgeKind, Graph, GraphNode, GraphOptions, focused, graph};
-pub use inventory::{Analysis, Finding, HostInfo, Inventory, LineInfo, ModuleInfo, PlaneInfo, inventory};
+pub use inventory::{Analysis, HostInfo, Inventory, LineInfo, ModuleInfo, PlaneInfo, inventory};
 pub use iterators::{IteratorStats, Stage, iterator_stats};
 pub use kernel_stats::{KernelStats, KernelTime, Launch, kernel_stats};
+pub use memory::{Allocations, Allocator, LiveBuffer, MemoryReport, ModuleMemory, memory};
 pub use modules::{Chosen, Focus, ModuleEntry, ModuleList, choose_module, list_modules};
 pub use op_groups::{Group, GroupKey, HostTime, Scope, group_ops, hosts_of, scope_tree};
 pub use op_stats::{DeviceTime, OpStats, OpTime, op_stats, op_stats_with_peaks};

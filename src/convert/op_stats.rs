@@ -97,6 +97,10 @@ pub fn op_stats_with_peaks(run: &Run, peaks: Peaks) -> Result<OpStats> {
     (stats.device_self_ps, stats.host_self_ps) = (self_ps(Side::Device), self_ps(Side::Host));
     stats.floors =
         stats.ops.iter().filter(|row| !row.op.is_container()).filter_map(|row| row.time.floors).reduce(Floors::plus);
+    if stats.floors.is_none() && peaks.flops_per_s.is_some() != peaks.bytes_per_s.is_some() {
+        evidence
+            .note("these devices have no known peaks, so the roofline needs both --peak-flops and --peak-bandwidth");
+    }
     evidence.filter_rows(run, evidence::NO_OPS, &mut stats.ops, |row| row.op.names().collect());
     if stats.ops.iter().any(|row| row.op.kind == OpKind::Hlo && row.op.category.is_none()) {
         evidence.note("some ops have no category or source line, because their module's HLO is not in the profile");

@@ -90,7 +90,9 @@ impl Module {
     /// Decodes and checks a serialized `HloProto`, `HloModuleProto` or `HloSnapshot`.
     pub fn decode(bytes: Vec<u8>) -> Result<Self> {
         let bytes = Bytes::from(bytes);
-        let module_bytes = bytes.slice_ref(Outline::read(&bytes)?.messages.0.bytes);
+        let Outline { messages: (module, outer), depth, .. } = Outline::read(&bytes)?;
+        let assignment = bodies(outer, 3).next().filter(|_| depth > 0).transpose()?.unwrap_or_default();
+        let [module_bytes, buffer_assignment] = [module, assignment].map(|message| bytes.slice_ref(message.bytes));
         let unknown_fields = unknown_fields(&module_bytes, is_known_module_field);
         let mut header = proto::HloModule::decode(module_bytes)?;
         let stored = std::mem::take(&mut header.computations);
@@ -125,7 +127,8 @@ impl Module {
             (None, 0) => computations.len().checked_sub(1),
             (None, id) => bail!("its entry is computation id {id}, which does not exist"),
         };
-        let module = Self { header, computations, nodes, entry, unknown_fields, users: Default::default() };
+        let module =
+            Self { header, computations, nodes, entry, unknown_fields, buffer_assignment, users: Default::default() };
         check_calls(&module).map(|()| module)
     }
 }
@@ -173,6 +176,7 @@ fn link_computation(
         let (operands, control_predecessors, callees) = links.with_context(|| format!("instruction {}", proto.name))?;
         Ok(Node {
             name: proto.name,
+            id: proto.id,
             proto: operation,
             metadata,
             computation: index,

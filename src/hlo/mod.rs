@@ -1,6 +1,7 @@
 //! HLO modules, the graphs that XLA compiles: their model, text, cost and neighbourhoods. Nothing here knows of
 //! profiles.
 
+mod buffers;
 pub mod cost;
 mod decode;
 mod element;
@@ -17,6 +18,7 @@ pub mod proto {
     include!(concat!(env!("OUT_DIR"), "/hlo.rs"));
 }
 
+pub use buffers::{Buffer, Footprint};
 pub use decode::Outline;
 pub use element::DataType;
 pub use instruction::Operation;

@@ -23,6 +23,8 @@ pub struct Module {
     pub entry: Option<usize>,
     /// The numbers of the module's fields that this version does not know.
     pub unknown_fields: Vec<u32>,
+    /// Decoded only if it is asked for.
+    pub(super) buffer_assignment: prost::bytes::Bytes,
     pub(super) users: OnceLock<Vec<Vec<NodeId>>>,
 }
 
@@ -49,6 +51,7 @@ pub struct Computation {
 /// An instruction, with its references looked up.
 pub struct Node {
     pub(super) name: String,
+    pub(super) id: i64,
     /// What it does.
     pub proto: Arc<Operation>,
     /// Where it came from.

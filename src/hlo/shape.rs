@@ -33,6 +33,10 @@ impl Shape {
         })
     }
 
+    pub(super) fn part(&self, index: i64) -> Option<&Self> {
+        self.tuple_shapes.get(usize::try_from(index).ok()?)
+    }
+
     pub(super) fn dimension(&self, index: i64) -> Option<f64> {
         self.dimensions.get(usize::try_from(index).ok()?).map(|&size| size.max(0) as f64)
     }

@@ -7,6 +7,7 @@ mod grid;
 mod html;
 mod markdown;
 mod names;
+pub(crate) mod page;
 mod stack;
 mod stream;
 mod table;

@@ -270,17 +270,17 @@ impl HostFile {
     }
 }
 
-/// A host goes by its recorded name, else by its file's. Hosts that would share a name take their files' names, and
-/// then a number.
+/// A host goes by its recorded name, else by its file's. Hosts that would share a name take their files' names if those
+/// differ, and then a number.
 fn name_hosts(files: &mut [HostFile]) {
     for file in files.iter_mut() {
         file.name = file.recorded_name.clone().or_else(|| file.file_stem()).unwrap_or_else(|| "host".into());
     }
-    let mut uses = HashMap::<String, usize>::default();
-    files.iter().for_each(|file| *uses.entry(file.name.clone()).or_default() += 1);
+    let mut stems = HashMap::<String, foldhash::HashSet<_>>::default();
+    files.iter().for_each(|file| _ = stems.entry(file.name.clone()).or_default().insert(file.file_stem()));
     let mut taken = foldhash::HashSet::default();
     for file in files {
-        let stem = file.file_stem().filter(|_| uses[&file.name] > 1).unwrap_or_else(|| file.name.clone());
+        let stem = file.file_stem().filter(|_| stems[&file.name].len() > 1).unwrap_or_else(|| file.name.clone());
         let mut candidates = std::iter::once(stem.clone()).chain((2..).map(|number| format!("{stem}#{number}")));
         file.name = candidates.find(|name| taken.insert(name.clone())).unwrap_or(stem);
     }

@@ -37,7 +37,18 @@ macro_rules! known_names {
 known_names! {
     /// Stats with a known meaning.
     StatType {
+        Address = "addr",
+        AllocationBytes = "allocation_bytes",
+        AllocatorName = "allocator_name",
         BytesAccessed = "bytes_accessed",
+        BytesAllocated = "bytes_allocated",
+        BytesAvailable = "bytes_available",
+        BytesReserved = "bytes_reserved",
+        Fragmentation = "fragmentation",
+        IndexOnHost = "index_on_host",
+        PeakBytesInUse = "peak_bytes_in_use",
+        TensorShape = "shape",
+        TensorType = "data_type",
         ClockRateKhz = "clock_rate",
         ComputeCapMajor = "compute_cap_major",
         ComputeCapMinor = "compute_cap_minor",

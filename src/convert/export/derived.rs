@@ -11,7 +11,7 @@ pub(super) fn steps_on(outline: &Outline, host: &str, plane: &Plane) -> Vec<(Tim
         let own = step.hosts.iter().find(|own| own.host == host)?;
         let span = match plane.kind() {
             PlaneKind::Host => own.on_threads(),
-            _ => own.devices.iter().find(|device| device.device == plane.name)?.span,
+            _ => own.devices.iter().find(|device| device.device == plane.name)?.recorded_span,
         };
         let number = own.number.unwrap_or(step.index as i64);
         Some((span, format!("{} {number}", own.kind), number))

@@ -57,8 +57,9 @@ pub struct Written {
 
 impl Written {
     fn new(run: &Run, paths: Vec<PathBuf>, events: Option<u64>) -> Self {
-        let lack =
-            (events == Some(0)).then_some("the export holds no events; 'xprof inspect' shows when each plane has some");
+        let lack = (events == Some(0)).then_some(
+            "no event is selected; 'xprof inspect' shows their times, and 'op-stats --by event' their names",
+        );
         Self { paths, notes: run.notes().iter().cloned().chain(lack.map(Into::into)).collect() }
     }
 }

@@ -37,7 +37,7 @@ const TEXTS: [&str; 12] = [
     "name_stats",
 ];
 const NUMBERS: [&str; 6] = ["line_id", "start_ps", "duration_ps", "occurrences", "step", "op_ps"];
-const ROW_GROUP_ROWS: usize = 1 << 17;
+const ROW_GROUP_ROWS: usize = 1 << 16;
 const ESCAPED_IN_FOLDER: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 /// The values that are not null, and for each row 1 if it has one.

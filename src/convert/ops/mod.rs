@@ -21,7 +21,7 @@ use crate::xplane::{Event, EventMetadata, EventNames, Line, Plane, PlaneKind, St
 pub use activity::Activity;
 pub(super) use gpu::detail;
 pub(super) use reader::{Cause, OpReader, SiteCache};
-pub(super) use resolve::resolve_instructions;
+pub(super) use resolve::{decode_module, resolve_instructions};
 pub(super) use tally::{PlaneOps, Tally, tally_ops};
 
 /// Where an op ran.
@@ -85,7 +85,7 @@ impl Op {
     }
 
     /// Whether its recorded cost includes that of ops that are listed too.
-    pub(super) fn is_container(&self) -> bool {
+    pub fn is_container(&self) -> bool {
         let containers = ["while", "call", "conditional", "megacore fusion"];
         self.kind == OpKind::Hlo && self.category.as_deref().is_some_and(|category| containers.contains(&category))
     }

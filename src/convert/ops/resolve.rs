@@ -35,7 +35,7 @@ pub(in crate::convert) fn resolve_instructions<'s>(
         }
     }
     let outcomes = by_module.into_par_iter().map(|(index, sites)| {
-        let module = index.map(|index| decode(&modules[index])).transpose()?;
+        let module = index.map(|index| decode_module(&modules[index])).transpose()?;
         let index = module.as_ref().map(InstructionIndex::new);
         let mut estimator = module.as_ref().filter(|_| with_cost).map(Estimator::new);
         sites.into_iter().for_each(|site| resolve(site, index.as_ref(), estimator.as_mut()));
@@ -44,7 +44,7 @@ pub(in crate::convert) fn resolve_instructions<'s>(
     outcomes.collect::<Vec<_>>().into_iter().collect()
 }
 
-fn decode(module: &EmbeddedModule) -> Result<Module> {
+pub(in crate::convert) fn decode_module(module: &EmbeddedModule) -> Result<Module> {
     let (name, id, offset) = (&module.name, module.program_id, module.range.start);
     // The offsets of damage within the module are not those of the file.
     Module::decode(module.bytes()?.into_owned())

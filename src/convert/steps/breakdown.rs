@@ -157,6 +157,7 @@ fn steps_on_device(
         Some(DeviceStep {
             device: device.name.clone(),
             span: found.shares[index]?,
+            recorded_span: device.recorded_span(found.shares[index]?),
             compute_ps: compute_ps[step],
             exposed_communication_ps: communication_ps[step] - overlapped_ps[step],
             overlapped_communication_ps: overlapped_ps[step],

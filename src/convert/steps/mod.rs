@@ -29,6 +29,7 @@ use super::ops::Activity;
 use crate::run::{Host, Run};
 use crate::xplane::{PlaneKind, Timespan};
 pub(super) use outline::{Outline, outline};
+pub(super) use select::narrow_to;
 pub use select::{StepRange, narrow_to_steps};
 pub use summary::{Member, Summary};
 
@@ -192,6 +193,8 @@ pub struct DeviceStep {
     pub device: String,
     /// From its first op in the step to its last, or its own step marker.
     pub span: Timespan,
+    /// The same in the times that its events are recorded with, which a TPU's own clock can correct.
+    pub(super) recorded_span: Timespan,
     /// The time in `span` during which it computed.
     pub compute_ps: u64,
     /// The time in collectives during which it did not compute.

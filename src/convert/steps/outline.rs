@@ -12,7 +12,6 @@ use crate::run::{Host, Run};
 use crate::xplane::Timespan;
 
 pub(in crate::convert) struct Outline {
-    /// Their parts on devices are in the times that the events are recorded with.
     pub steps: Vec<Step>,
     /// By host, for each device that does not record them: its name, a module and that module's runs.
     pub module_runs: HashMap<String, Vec<(String, String, Vec<Timespan>)>>,
@@ -23,8 +22,8 @@ pub(in crate::convert) fn outline(run: &Run, options: &StepOptions, with_module_
         let found = find_steps(host, &threads_of(host)?, options.marker.as_ref())?;
         let steps = found.steps.iter().map(|step| {
             let devices = found.devices.iter().zip(&step.shares).filter_map(|(device, share)| {
-                let span = device.recorded_span((*share)?);
-                Some(DeviceStep { device: device.name.clone(), span, ..DeviceStep::default() })
+                let (span, recorded_span) = ((*share)?, device.recorded_span((*share)?));
+                Some(DeviceStep { device: device.name.clone(), span, recorded_span, ..DeviceStep::default() })
             });
             HostStep { devices: devices.collect(), ..step.on_host(host.name) }
         });

@@ -78,12 +78,24 @@ pub fn narrow_to_steps(run: Run, options: &StepOptions, only_complete: bool) -> 
         let kind = main_kind(steps.iter().map(|step| step.slowest().kind.as_str())).map(str::to_owned);
         steps.retain(|step| Some(&step.slowest().kind) == kind.as_ref());
     }
+    let lack = steps.is_empty().then(|| "no selected step is complete; 'xprof step-events' lists them".into());
+    let windows = windows_of(&run, &Vec::from_iter(&steps));
+    Ok((run.within(windows, lack), steps.len()))
+}
+
+/// As [`narrow_to_steps`], for steps that are already known.
+pub(in crate::convert) fn narrow_to(run: Run, steps: &[&Step]) -> Run {
+    let windows = windows_of(&run, steps);
+    run.within(windows, None)
+}
+
+fn windows_of(run: &Run, steps: &[&Step]) -> HashMap<String, HostWindows> {
     let mut windows = HashMap::<String, HostWindows>::default();
     // Consecutive steps make one window, so that what happens between them counts too.
     for stretch in steps.chunk_by(|step, next| step.index + 1 == next.index) {
         let mut hulls = HashMap::<(&str, Part), Option<Timespan>>::default();
         for host in stretch.iter().flat_map(|step| &step.hosts) {
-            let on_devices = host.devices.iter().map(|device| (Part::Device(&device.device), device.span));
+            let on_devices = host.devices.iter().map(|device| (Part::Device(&device.device), device.recorded_span));
 
             for (part, span) in on_devices.chain([(Part::Threads, host.on_threads()), (Part::Rest, host.span)]) {
                 span.extend(hulls.entry((&host.host, part)).or_default());
@@ -103,8 +115,7 @@ pub fn narrow_to_steps(run: Run, options: &StepOptions, only_complete: bool) -> 
             }
         }
     }
-    let lack = steps.is_empty().then(|| "no selected step is complete; 'xprof step-events' lists them".into());
-    Ok((run.within(windows, lack), steps.len()))
+    windows
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

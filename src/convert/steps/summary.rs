@@ -40,6 +40,13 @@ pub struct Summary {
     pub hosts: Vec<Member>,
 }
 
+impl Summary {
+    /// Whether a step is one of those that it is over.
+    pub fn covers(&self, step: &Step) -> bool {
+        !step.is_partial && step.slowest().kind == self.kind
+    }
+}
+
 /// The medians of one device or host.
 #[derive(Clone, Debug)]
 pub struct Member {

@@ -45,7 +45,12 @@ fn with_totals<'r>(inventory: &'r Inventory, table: Table<'r>) -> Report<'r> {
         column("supported", |row: &Analysis| row.obstacle.is_none()),
         column("reason", |row: &Analysis| &row.obstacle),
     ];
-    let findings = [column("rule", |row: &Finding| row.rule), column("evidence", |row: &Finding| &row.evidence)];
+    let findings = [
+        column("rule", |row: &Finding| row.rule),
+        column("evidence", |row: &Finding| &row.evidence),
+        column("at_stake_ps", |row: &Finding| row.at_stake_ps),
+        column("command", |row: &Finding| format!("xprof {}", row.command)),
+    ];
     Report::new(table, &inventory.notes)
         .total("hosts", host_table(inventory).to_cell())
         .total("events", inventory.planes.iter().map(|plane| plane.events).sum::<u64>())
@@ -56,7 +61,7 @@ fn with_totals<'r>(inventory: &'r Inventory, table: Table<'r>) -> Report<'r> {
         .total("findings", Table::new(&inventory.findings, findings).to_cell())
 }
 
-pub(crate) fn planes(inventory: &Inventory) -> Report<'_> {
+pub(crate) fn planes(inventory: &Inventory, is_diagnosed: bool) -> Report<'_> {
     let columns = [
         column("host", |row: &PlaneInfo| &row.host).shown("Host", Unit::Name).if_varied(),
         column("name", |row: &PlaneInfo| &row.name).shown("Plane", Unit::Name),
@@ -85,18 +90,20 @@ pub(crate) fn planes(inventory: &Inventory) -> Report<'_> {
         (label, analyses[0].obstacle.clone().unwrap_or_default())
     });
     section("Cannot show", same_reason.collect());
-    let is_new = |finding: &&Finding| {
-        !others.iter().filter_map(|one| one.obstacle.as_ref()).any(|why| finding.evidence.ends_with(why))
+    let said = |finding: &Finding| {
+        let is_above = others.iter().filter_map(|one| one.obstacle.as_ref()).any(|why| finding.evidence.ends_with(why));
+        let evidence = if is_above { "the devices recorded nothing, as said above" } else { &finding.evidence };
+        let stake =
+            finding.at_stake_ps.map_or(String::new(), |time_ps| format!(" ({} at stake)", units::time(time_ps as f64)));
+        (finding.rule.into(), format!("{evidence}{stake}. See: xprof {}", finding.command))
     };
-    section(
-        "Findings",
-        inventory
-            .findings
-            .iter()
-            .filter(is_new)
-            .map(|finding| (finding.rule.into(), finding.evidence.clone()))
-            .collect(),
-    );
+    section("Findings", inventory.findings.iter().map(said).collect());
+    let last_line = if is_diagnosed {
+        "No rule found a problem."
+    } else {
+        "For findings on steps, ops and memory, add --diagnose."
+    };
+    report.after.extend((!is_diagnosed || inventory.findings.is_empty()).then(|| Block::Paragraph(last_line.into())));
     report
 }
 

@@ -1,9 +1,11 @@
 //! The columns and the wording of each report.
 
 pub(crate) mod devcaps;
+pub(crate) mod diff;
 pub(crate) mod events;
 pub(crate) mod inspect;
 pub(crate) mod kernels;
+pub(crate) mod memory;
 pub(crate) mod modules;
 pub(crate) mod ops;
 pub(crate) mod pipelines;

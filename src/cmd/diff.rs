@@ -1,0 +1,131 @@
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use clap::{ValueEnum, ValueHint};
+
+use super::flags::{ProcessFlags, ReportFlags, SelectionFlags};
+use super::output;
+use super::session::Session;
+use crate::convert::diff::{Grouping, Snapshot, Thresholds, compare};
+use crate::render::views;
+use crate::run::Selection;
+
+const EXIT_REGRESSED: u8 = 1;
+const HEAD_BYTES: u64 = 512;
+
+/// Compare two runs, and fail on a regression
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(super) struct Args {
+    /// A profile, a run or log directory, or a saved baseline
+    #[arg(value_hint = ValueHint::AnyPath)]
+    base: PathBuf,
+
+    /// Likewise
+    #[arg(value_hint = ValueHint::AnyPath, required_unless_present = "save_baseline")]
+    new: Option<PathBuf>,
+
+    /// Write what a later comparison needs of BASE to this JSON file
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["new", "fail_above", "fail_op_above", "fail_memory_above", "output", "filter"])]
+    save_baseline: Option<PathBuf>,
+
+    /// What a row is
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    by: Grouping,
+
+    /// Exit with 1 if the step time or period grew by more than this and than the noise; without steps, the busy time
+    #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
+    fail_above: Option<f64>,
+
+    /// Likewise if any op's time did
+    #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
+    fail_op_above: Option<f64>,
+
+    /// Likewise if the peak of an allocator or of the largest module did
+    #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
+    fail_memory_above: Option<f64>,
+
+    #[command(flatten)]
+    selection: SelectionFlags,
+
+    #[command(flatten)]
+    process: ProcessFlags,
+
+    #[command(flatten)]
+    report: ReportFlags,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  xprof diff before/ after/
+  xprof diff logs/ --save-baseline base.json
+  xprof diff base.json logs/ --fail-above 5% --format markdown --top 10";
+
+/// A bare number could be a fraction as well.
+fn parse_percent(text: &str) -> Result<f64> {
+    let number = text.trim().strip_suffix('%').or(Some(text).filter(|text| text.trim() == "0"));
+    let percent =
+        number.and_then(|number| number.trim().parse::<f64>().ok()).filter(|percent| (0.0..1e9).contains(percent));
+    Ok(percent.context("expected a percentage with its sign, as in 5% or 0.5%")? / 100.0)
+}
+
+pub(super) fn run(args: Args) -> Result<ExitCode> {
+    let thresholds = Thresholds { time: args.fail_above, op: args.fail_op_above, memory: args.fail_memory_above };
+    ensure!(
+        args.base != Path::new("-") || args.new.as_deref() != Some(Path::new("-")),
+        "only one of the two can be standard input"
+    );
+    let target = args.save_baseline.as_deref().or(args.report.output.path());
+    let load =
+        |path: &Path| snapshot(&args, path, target).with_context(|| format!("cannot compare {}", path.display()));
+    let base = load(&args.base)?;
+    let Some(new) = &args.new else {
+        return output::write_to(target, |out| base.write_json(out)).map(|()| ExitCode::SUCCESS);
+    };
+    let mut comparison = compare(&base, &load(new)?, args.by, thresholds)?;
+    let selection = args.selection.to_selection();
+    comparison.rows.retain(|row| {
+        selection.wants_name(
+            [Some(&row.name), row.module.as_ref(), row.framework_op.as_ref()].into_iter().flatten().map(String::as_str),
+        )
+    });
+    let has_thresholds = thresholds.time.or(thresholds.op).or(thresholds.memory).is_some();
+    let options = super::session::options(&args.report);
+    let report = views::diff::report(&comparison, has_thresholds).arrange(&options)?;
+    let notes = report.notes.clone();
+    // A reader that stops early, such as head, must not turn a regression into a pass.
+    output::write_to(target, |out| report.write(&options, out))
+        .or_else(|error| if output::is_closed_pipe(&error) { Ok(()) } else { Err(error) })?;
+    notes.iter().filter(|_| !args.process.quiet).for_each(|note| output::tell("note", note));
+    Ok(if comparison.has_regressed() { EXIT_REGRESSED.into() } else { ExitCode::SUCCESS })
+}
+
+fn snapshot(args: &Args, path: &Path, target: Option<&Path>) -> Result<Snapshot> {
+    // A pipe can be read only once, and its start has to tell what it is.
+    let is_pipe = path == "-" || path.metadata().is_ok_and(|kind| !kind.is_file() && !kind.is_dir());
+    let copy = is_pipe.then(|| copy_of_pipe(path)).transpose()?;
+    let (path, mut head) = (copy.as_ref().map_or(path, |copy| copy.path()), Vec::new());
+    if path.is_file() {
+        File::open(path)?.take(HEAD_BYTES).read_to_end(&mut head)?;
+    }
+    if Snapshot::starts_like_baseline(&head) {
+        output::check_is_no_input(args.report.output.path(), [path])?;
+        return Snapshot::from_json(&std::fs::read(path)?);
+    }
+    let selection = Selection { filter: None, ..args.selection.to_selection() };
+    let session = Session::open_paths(&[path], selection, &args.process, false)?;
+    output::check_is_no_input(target, session.run.paths())?;
+    session.tell_picked_runs();
+    let groupings = if args.save_baseline.is_some() { Grouping::value_variants() } else { &[args.by] };
+    let with_memory = args.save_baseline.is_some() || args.fail_memory_above.is_some();
+    Snapshot::of(session.run, &args.selection.step_options(), groupings, with_memory)
+}
+
+fn copy_of_pipe(path: &Path) -> Result<tempfile::NamedTempFile> {
+    let mut copy = tempfile::NamedTempFile::new()?;
+    if path == "-" { io::copy(&mut io::stdin(), &mut copy) } else { io::copy(&mut File::open(path)?, &mut copy) }?;
+    Ok(copy)
+}

@@ -1,0 +1,202 @@
+//! Comparing two runs, and saying whether the second is a regression.
+
+mod keys;
+mod snapshot;
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::Activity;
+pub use keys::Grouping;
+use keys::{Row, SEPARATOR};
+pub use snapshot::Snapshot;
+use snapshot::Spread;
+
+/// The growth, as a fraction, above which a figure is a regression.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Thresholds {
+    /// Of the step time, or of the busy time where there are no steps.
+    pub time: Option<f64>,
+    /// Of any op's time.
+    pub op: Option<f64>,
+    /// Of any peak of memory.
+    pub memory: Option<f64>,
+}
+
+/// A figure in both runs. It is missing where the run lacks the thing.
+#[derive(Clone, Debug, Default)]
+pub struct Change {
+    /// What it is of.
+    pub name: String,
+    /// For an op: its module.
+    pub module: Option<String>,
+    /// For an op: the framework's name for it.
+    pub framework_op: Option<String>,
+    /// In the base run.
+    pub base: Option<u64>,
+    /// In the new run.
+    pub new: Option<u64>,
+    /// The growth that chance explains.
+    pub noise: u64,
+    /// Whether it grew by more than its threshold and than the noise.
+    pub is_regression: bool,
+}
+
+impl Change {
+    fn new(name: &str, [base, new]: [Option<u64>; 2], noise: u64, threshold: Option<f64>) -> Self {
+        let change = Self { name: name.into(), base, new, noise, ..Self::default() };
+        let is_over = |threshold: f64| {
+            change.delta() as f64 > threshold * base.unwrap_or(0) as f64 && change.delta() > noise.into()
+        };
+        Self { is_regression: threshold.is_some_and(is_over), ..change }
+    }
+
+    /// The new figure less the base one.
+    pub fn delta(&self) -> i128 {
+        i128::from(self.new.unwrap_or(0)) - i128::from(self.base.unwrap_or(0))
+    }
+
+    /// That as a part of the base one.
+    pub fn growth(&self) -> Option<f64> {
+        self.base.filter(|&base| base > 0).map(|base| self.delta() as f64 / base as f64)
+    }
+}
+
+/// How a new run differs from a base run. Times are picoseconds, per step if there are steps.
+#[derive(Clone, Debug)]
+pub struct Comparison {
+    /// The number of complete steps in each.
+    pub steps: Option<[usize; 2]>,
+    /// The median step time and period, and the busy time.
+    pub times: Vec<Change>,
+    /// The classes of a step that take any time.
+    pub breakdown: Vec<Change>,
+    /// Peaks in bytes.
+    pub memory: Vec<Change>,
+    /// By falling absolute change.
+    pub rows: Vec<Change>,
+    /// The ops that crossed their threshold, under any grouping of the rows.
+    pub regressed_ops: Vec<Change>,
+    /// What the user should know about these figures.
+    pub notes: Vec<String>,
+}
+
+impl Comparison {
+    /// Whether any threshold was crossed.
+    pub fn has_regressed(&self) -> bool {
+        self.times.iter().chain(&self.memory).chain(&self.regressed_ops).any(|change| change.is_regression)
+    }
+}
+
+/// Fails if the two cannot be compared, so that a broken capture never passes.
+pub fn compare(base: &Snapshot, new: &Snapshot, by: Grouping, thresholds: Thresholds) -> Result<Comparison> {
+    check_comparable(base, new)?;
+    let (both, mut times, mut breakdown) = ([base, new], Vec::new(), Vec::new());
+    let steps = base.steps.as_ref().zip(new.steps.as_ref()).map(<[_; 2]>::from);
+    if let Some([base, new]) = steps {
+        let spreads =
+            [("step time", Some((base.duration, new.duration))), ("step period", base.period.zip(new.period))];
+        let change = |(name, pair): (&str, Option<(Spread, Spread)>)| {
+            pair.map(|(base, new)| {
+                Change::new(
+                    name,
+                    [base, new].map(|one| Some(one.median_ps)),
+                    base.noise_ps.max(new.noise_ps),
+                    thresholds.time,
+                )
+            })
+        };
+        times.extend(spreads.into_iter().filter_map(change));
+        let class = |class: Activity| {
+            Change::new(class.name(), [base, new].map(|steps| steps.breakdown_ps.get(class.name()).copied()), 0, None)
+        };
+        breakdown.extend(Activity::ALL.into_iter().map(class).filter(|change| change.base.max(change.new) > Some(0)));
+    }
+    let noise_ps = times.first().map_or(0, |step_time| step_time.noise);
+    times.push(Change::new(
+        "busy time",
+        both.map(|one| Some(one.busy_ps)),
+        0,
+        thresholds.time.filter(|_| steps.is_none()),
+    ));
+    let shared_peaks = base.peak_bytes.keys().filter(|name| new.peak_bytes.contains_key(*name));
+    let memory: Vec<Change> = shared_peaks
+        .map(|name| Change::new(name, both.map(|one| one.peak_bytes.get(name).copied()), 0, thresholds.memory))
+        .collect();
+    ensure!(
+        thresholds.memory.is_none() || !memory.is_empty(),
+        "the two have no allocator and no module with buffers in common, so memory cannot be checked"
+    );
+    let ops = rows(both, Grouping::Op, noise_ps, thresholds.op)?;
+    ensure!(thresholds.op.is_none() || !ops.is_empty(), "neither has any ops, so they cannot be checked");
+    let regressed_ops = ops.iter().filter(|op| op.is_regression).cloned().collect();
+    let mut notes: Vec<String> = [("base", base), ("new", new)]
+        .iter()
+        .flat_map(|(label, one)| one.notes.iter().map(move |note| format!("{label}: {note}")))
+        .collect();
+    notes.extend(
+        steps
+            .is_none()
+            .then(|| "there are no steps, so times are totals, and the captures must cover the same work".into()),
+    );
+    notes.extend((base.devices != new.devices).then(|| {
+        format!("op times are sums over {} devices in the base and {} in the new run", base.devices, new.devices)
+    }));
+    let rows = if by == Grouping::Op { ops } else { rows(both, by, 0, None)? };
+    Ok(Comparison {
+        steps: steps.map(|pair| pair.map(|steps| steps.count)),
+        times,
+        breakdown,
+        memory,
+        rows,
+        regressed_ops,
+        notes,
+    })
+}
+
+fn check_comparable(base: &Snapshot, new: &Snapshot) -> Result<()> {
+    let hardware = |one: &Snapshot| {
+        if one.hardware.is_empty() {
+            "the CPU alone".into()
+        } else {
+            Vec::from_iter(one.hardware.iter().cloned()).join(" and ")
+        }
+    };
+    ensure!(
+        base.hardware == new.hardware,
+        "the base ran on {} and the new run on {}, so they cannot be compared",
+        hardware(base),
+        hardware(new)
+    );
+    // A moved scope still leaves the module and the op's name.
+    let [base_ops, new_ops] = [base, new].map(|one| {
+        let keys = one.rows.get(&Grouping::Op).into_iter().flat_map(|rows| rows.keys());
+        keys.filter_map(|key| Some(key.rsplit_once(SEPARATOR)?.0)).collect::<BTreeSet<&str>>()
+    });
+    let has_same_steps = match (&base.steps, &new.steps) {
+        (Some(base), Some(new)) => base.kind == new.kind,
+        (None, None) => false,
+        (Some(_), None) => bail!("the base has complete steps and the new run has none; 'xprof step-events' says why"),
+        (None, Some(_)) => bail!("the new run has complete steps and the base has none; 'xprof step-events' says why"),
+    };
+    let is_related = !base_ops.is_disjoint(&new_ops) || (has_same_steps && base_ops.is_empty() && new_ops.is_empty());
+    ensure!(is_related, "the two have no op in common, so they are not runs of one job");
+    Ok(())
+}
+
+fn rows(both: [&Snapshot; 2], by: Grouping, noise_ps: u64, threshold: Option<f64>) -> Result<Vec<Change>> {
+    let [base, new] = both.map(|one| one.rows.get(&by).context("the baseline lacks this grouping; save it again"));
+    let (base, new) = (base?, new?);
+    let change = |(key, Row(name, _)): (&String, &Row)| {
+        let field = |nth| {
+            key.splitn(4, SEPARATOR).nth(nth).filter(|text| by == Grouping::Op && !text.is_empty()).map(Into::into)
+        };
+        let times = [base, new].map(|rows| rows.get(key).map(|row| row.1));
+        Change { module: field(1), framework_op: field(3), ..Change::new(name, times, noise_ps, threshold) }
+    };
+    let mut rows: Vec<Change> =
+        new.iter().chain(base.iter().filter(|(key, _)| !new.contains_key(*key))).map(change).collect();
+    rows.sort_by_key(|row| std::cmp::Reverse(row.delta().abs()));
+    Ok(rows)
+}

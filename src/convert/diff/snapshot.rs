@@ -1,0 +1,158 @@
+//! What a comparison needs of one run. Saved, it is a baseline.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Write;
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::keys::{Grouping, Rows, rows_of};
+use crate::convert::devcaps::devcaps;
+use crate::convert::steps::{Step, StepDetail, StepOptions, narrow_to, step_events};
+use crate::convert::{Activity, memory, op_stats};
+use crate::run::Run;
+use crate::xplane::PlaneKind;
+
+const FORMAT_VERSION: u32 = 1;
+
+/// The figures of one run, per step if it has steps.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Snapshot {
+    xprof_baseline: u32,
+    /// The kinds of accelerator that ran anything.
+    pub(super) hardware: BTreeSet<String>,
+    pub(super) devices: usize,
+    pub(super) steps: Option<Steps>,
+    /// The devices' busy time, or without devices the self time of the host's ops.
+    pub(super) busy_ps: u64,
+    pub(super) peak_bytes: BTreeMap<String, u64>,
+    pub(super) rows: BTreeMap<Grouping, Rows>,
+    #[serde(skip)]
+    pub(super) notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Steps {
+    pub kind: String,
+    pub count: usize,
+    pub duration: Spread,
+    pub period: Option<Spread>,
+    /// The mean of each class, with the gaps between steps.
+    pub breakdown_ps: BTreeMap<String, u64>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Spread {
+    pub median_ps: u64,
+    pub noise_ps: u64,
+}
+
+impl Spread {
+    /// The noise is the standard deviation that the quartiles imply, so that one stall cannot hide a regression.
+    fn of(values: impl Iterator<Item = u64>) -> Option<Self> {
+        let mut sorted: Vec<u64> = values.collect();
+        sorted.sort_unstable();
+        let last = sorted.len().checked_sub(1)?;
+        let quartile = |nth: usize| {
+            let (below, above) = (sorted[last * nth / 4], sorted[(last * nth).div_ceil(4)]);
+            below as f64 + (above - below) as f64 * (last * nth % 4) as f64 / 4.0
+        };
+        Some(Self { median_ps: sorted[last / 2], noise_ps: ((quartile(3) - quartile(1)) / 1.349) as u64 })
+    }
+}
+
+impl Snapshot {
+    /// Analyses a run. `groupings` are those that it can be compared by, besides ops. It fails if nothing ran.
+    pub fn of(run: Run, options: &StepOptions, groupings: &[Grouping], with_memory: bool) -> Result<Self> {
+        let report = step_events(&run, options, StepDetail::Steps)?;
+        let peak_bytes = if with_memory { peak_bytes(&run)? } else { BTreeMap::new() };
+        let models = devcaps(&run)?.devices;
+        let (run, steps) = match &report.summary {
+            Some(summary) => {
+                let counted: Vec<&Step> = report.steps.iter().filter(|step| summary.covers(step)).collect();
+                let leads_on = counted.windows(2).filter(|pair| pair[0].index + 1 == pair[1].index);
+                let mean = |(class, time_ps): (Activity, u64)| (class.name().into(), time_ps / counted.len() as u64);
+                let steps = Steps {
+                    kind: summary.kind.clone(),
+                    count: counted.len(),
+                    duration: Spread::of(counted.iter().map(|step| step.duration_ps()))
+                        .context("no step is complete")?,
+                    period: Spread::of(leads_on.filter_map(|pair| pair[0].period_ps)),
+                    breakdown_ps: summary.time.iter().map(mean).collect(),
+                };
+                (narrow_to(run, &counted), Some(steps))
+            }
+            None => (run, None),
+        };
+        let (stats, divisor) = (op_stats(&run)?, steps.as_ref().map_or(1, |steps| steps.count as u128));
+        ensure!(
+            steps.is_some() || stats.device_self_ps + stats.host_self_ps > 0,
+            "there is nothing to compare: {}",
+            stats.notes.join("; ")
+        );
+        let active: Vec<_> = stats.devices.iter().filter(|device| device.busy_ps > 0).collect();
+        let hardware = active.iter().filter(|device| !device.device.starts_with("/device:CPU")).map(|active| {
+            let known = models.iter().find(|device| (&device.host, &device.device) == (&active.host, &active.device));
+            let model = known.and_then(|device| {
+                device.model.as_ref().map(|(model, _)| model.clone()).or(device.architecture.map(Into::into))
+            });
+            model.unwrap_or_else(|| if PlaneKind::of(&active.device) == PlaneKind::Gpu { "GPU" } else { "TPU" }.into())
+        });
+        let mut hardware: BTreeSet<String> = hardware.collect();
+        if hardware.len() > 1 {
+            // A SparseCore states no model.
+            hardware.remove("TPU");
+        }
+        let busy_ps = if active.is_empty() {
+            stats.host_self_ps
+        } else {
+            active.iter().map(|device| u128::from(device.busy_ps)).sum()
+        };
+        let wanted: BTreeSet<Grouping> = groupings.iter().copied().chain([Grouping::Op]).collect();
+        let rows = wanted.into_iter().map(|grouping| Ok((grouping, rows_of(grouping, &run, &stats, divisor)?)));
+        Ok(Self {
+            xprof_baseline: FORMAT_VERSION,
+            hardware,
+            devices: active.len(),
+            steps,
+            busy_ps: (busy_ps / divisor).try_into().unwrap_or(u64::MAX),
+            peak_bytes,
+            rows: rows.collect::<Result<_>>()?,
+            notes: if report.summary.is_some() { report.notes } else { Vec::new() },
+        })
+    }
+
+    /// Whether a file that starts with these bytes is a baseline.
+    pub fn starts_like_baseline(head: &[u8]) -> bool {
+        json_of(head).trim_ascii_start().starts_with(b"{")
+            && !head.contains(&0)
+            && [&b"\"xprof_baseline\""[..], b"\"busy_ps\""].iter().any(|key| memchr::memmem::find(head, key).is_some())
+    }
+
+    /// Reads a baseline.
+    pub fn from_json(bytes: &[u8]) -> Result<Self> {
+        let json: serde_json::Value = serde_json::from_slice(json_of(bytes)).context("the baseline is damaged")?;
+        let version = json["xprof_baseline"]
+            .as_u64()
+            .context("it is JSON, but no baseline; 'xprof diff --save-baseline' writes one")?;
+        ensure!(version == u64::from(FORMAT_VERSION), "the baseline has format {version}, which needs a newer xprof");
+        serde_json::from_value(json).context("the baseline is damaged")
+    }
+
+    /// Writes a baseline, in a fixed order and with a figure on each line.
+    pub fn write_json(&self, out: &mut dyn Write) -> Result<()> {
+        Ok(writeln!(out, "{}", serde_json::to_string_pretty(self)?)?)
+    }
+}
+
+/// Editors on Windows add a byte order mark.
+fn json_of(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes)
+}
+
+fn peak_bytes(run: &Run) -> Result<BTreeMap<String, u64>> {
+    let report = memory(run, true)?;
+    // Rising order, so that the host with the highest peak comes last and stays.
+    let allocators = report.allocators.iter().rev().map(|one| (format!("allocator {}", one.name), one.peak_bytes));
+    Ok(allocators.chain(report.modules.first().map(|one| ("largest module".into(), one.peak_bytes))).collect())
+}

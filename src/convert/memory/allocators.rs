@@ -1,0 +1,286 @@
+//! Allocators, from the events that they record on each allocation and release.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::Result;
+use foldhash::HashMap;
+
+use crate::convert::evidence::has_events;
+use crate::convert::nesting::pick_events;
+use crate::run::Host;
+use crate::xplane::StatType::*;
+use crate::xplane::{Event, EventType, Plane, PlaneKind, StatNames, Timespan, Value};
+
+const TIMELINE_POINTS: usize = 120;
+/// TensorFlow's `DataType`, by number.
+const DATA_TYPES: &str = "- float double int32 uint8 int16 int8 string complex64 int64 bool qint8 quint8 qint32 bfloat16 \
+    qint16 quint16 uint16 complex128 half resource variant uint32 uint64";
+
+/// One pool of memory.
+#[derive(Clone, Debug)]
+pub struct Allocator {
+    /// The name of its host.
+    pub host: String,
+    /// Such as `GPU_0_bfc`.
+    pub name: String,
+    /// The most that was in use in the selected time.
+    pub peak_bytes: u64,
+    /// When that last was.
+    pub peak_ps: i64,
+    /// What was in use or free then, if it records that.
+    pub capacity_bytes: Option<u64>,
+    /// The part of the free memory that was not in the largest free block then.
+    pub fragmentation: Option<f64>,
+    /// The most that was in use since the job began.
+    pub lifetime_peak_bytes: Option<u64>,
+    /// From its first event to its last.
+    pub span: Timespan,
+    /// The most in use in each equal part of `span`.
+    pub timeline_bytes: Vec<u64>,
+    /// What was live at the peak, by falling size. It adds up to the peak.
+    pub live: Vec<Allocations>,
+}
+
+/// The live allocations of one op and shape.
+#[derive(Clone, Debug)]
+pub struct Allocations {
+    /// The op that asked for them, or in brackets what else they are.
+    pub op: String,
+    /// As in `float[8,128]`.
+    pub shape: Option<String>,
+    /// How many there are, if they were seen.
+    pub count: Option<u64>,
+    /// Their sum.
+    pub bytes: u64,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Label {
+    allocator: String,
+    op: Option<String>,
+    shape: Option<String>,
+}
+
+struct Record {
+    at_ps: i64,
+    is_release: bool,
+    is_selected: bool,
+    address: u64,
+    bytes: u64,
+    in_use_bytes: u64,
+    label: Arc<Label>,
+}
+
+/// What only the peak's event is asked for.
+#[derive(Clone, Copy, Default)]
+struct State {
+    in_use_bytes: u64,
+    at_ps: i64,
+    reserved_bytes: u64,
+    free_bytes: Option<u64>,
+    fragmentation: Option<u64>,
+}
+
+/// Each allocator's peak and lifetime peak.
+type Peaks = std::sync::Mutex<BTreeMap<String, (State, Option<u64>)>>;
+
+/// A label, with the highest state and the highest lifetime peak that it came with.
+type Seen = (Arc<Label>, Option<State>, Option<u64>);
+
+/// One thread's labels.
+struct Reader<'p> {
+    labels: HashMap<Box<[u8]>, Seen>,
+    key: Vec<u8>,
+    peaks: &'p Peaks,
+}
+
+impl State {
+    fn higher(self, other: Self) -> Self {
+        let rank = |state: &Self| {
+            (state.in_use_bytes, state.at_ps, state.free_bytes, state.fragmentation, state.reserved_bytes)
+        };
+        std::cmp::max_by_key(self, other, rank)
+    }
+}
+
+impl Drop for Reader<'_> {
+    fn drop(&mut self) {
+        let mut peaks = self.peaks.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+        for (label, state, lifetime_bytes) in self.labels.values() {
+            if let Some(state) = *state {
+                let peak = peaks.entry(label.allocator.clone()).or_insert((state, None));
+                *peak = (peak.0.higher(state), peak.1.max(*lifetime_bytes));
+            }
+        }
+    }
+}
+
+impl Reader<'_> {
+    fn read(
+        &mut self,
+        stats: &StatNames,
+        event: &Event,
+        at_ps: i64,
+        is_release: bool,
+        is_selected: bool,
+    ) -> Result<Record> {
+        let (mut state, mut address, mut bytes, mut lifetime_bytes) = (State { at_ps, ..State::default() }, 0, 0, None);
+        self.key.clear();
+        for stat in event.stats() {
+            let stat = stat?;
+            match stats.kind(stat.key) {
+                Some(BytesReserved) => state.reserved_bytes = stat.value()?.amount().unwrap_or(0),
+                Some(BytesAllocated) => state.in_use_bytes = stat.value()?.amount().unwrap_or(0),
+                Some(BytesAvailable) => state.free_bytes = stat.value()?.amount(),
+                Some(Fragmentation) => state.fragmentation = stat.value()?.number().map(f64::to_bits),
+                Some(PeakBytesInUse) => lifetime_bytes = stat.value()?.amount(),
+                Some(AllocationBytes) => bytes = stat.value()?.amount().unwrap_or(0),
+                Some(Address) => address = stat.value()?.bits().unwrap_or(0),
+                Some(AllocatorName | IndexOnHost | DeviceOrdinal | TfOp | TensorShape | TensorType) => {
+                    self.key.extend_from_slice(stat.encoded());
+                    self.key.push(stat.encoded().len() as u8);
+                }
+                _ => {}
+            }
+        }
+        state.in_use_bytes = state.in_use_bytes.saturating_add(state.reserved_bytes);
+        let (label, highest, most_bytes) = match self.labels.get_mut(self.key.as_slice()) {
+            Some(known) => known,
+            None => {
+                self.labels.entry(self.key.as_slice().into()).or_insert((read_label(stats, event)?.into(), None, None))
+            }
+        };
+        if is_selected {
+            (*highest, *most_bytes) =
+                (Some(highest.map_or(state, |highest| highest.higher(state))), lifetime_bytes.max(*most_bytes));
+        }
+        Ok(Record {
+            at_ps,
+            is_release,
+            is_selected,
+            address,
+            bytes,
+            in_use_bytes: state.in_use_bytes,
+            label: label.clone(),
+        })
+    }
+}
+
+fn read_label(stats: &StatNames, event: &Event) -> Result<Label> {
+    let [name, index, ordinal, op, shape, data_type] =
+        stats.pick(event.stats(), [AllocatorName, IndexOnHost, DeviceOrdinal, TfOp, TensorShape, TensorType])?;
+    let number = index.bits().or(ordinal.bits()).map(|number| number.to_string());
+    let data_type = data_type
+        .amount()
+        .filter(|&number| number > 0)
+        .and_then(|number| DATA_TYPES.split_whitespace().nth(number.try_into().ok()?));
+    Ok(Label {
+        allocator: name.text().map(Into::into).or(number).unwrap_or_else(|| "(unnamed)".into()),
+        op: Value::text(op).map(Into::into),
+        shape: shape.text().map(|shape| format!("{}{shape}", data_type.unwrap_or_default())),
+    })
+}
+
+pub(super) fn read(host: &Host) -> Result<Vec<Allocator>> {
+    let (peaks, mut records) = (Peaks::default(), BTreeMap::<String, Vec<Record>>::new());
+    for plane in host.space.planes.iter().filter(|plane| plane.kind() == PlaneKind::Host && has_events(plane)) {
+        for record in read_plane(host, plane, &peaks)?.into_iter().flatten() {
+            match records.get_mut(&record.label.allocator) {
+                Some(known) => known.push(record),
+                None => drop(records.insert(record.label.allocator.clone(), vec![record])),
+            }
+        }
+    }
+    let peaks = peaks.into_inner().unwrap_or_else(std::sync::PoisonError::into_inner);
+    let allocators = peaks.into_iter().filter(|(name, _)| host.wants_device(&device_of(name))).map(
+        |(name, (peak, lifetime_peak_bytes))| {
+            let mut records = records.remove(&name).unwrap_or_default();
+            records.sort_by_key(|record| record.at_ps);
+            let (span, timeline_bytes) = timeline(&records);
+            Allocator {
+                host: host.name.into(),
+                name,
+                peak_bytes: peak.in_use_bytes,
+                peak_ps: peak.at_ps,
+                capacity_bytes: peak.free_bytes.map(|free_bytes| peak.in_use_bytes.saturating_add(free_bytes)),
+                fragmentation: peak.fragmentation.map(f64::from_bits),
+                lifetime_peak_bytes,
+                span,
+                timeline_bytes,
+                live: live_at(&records, peak),
+            }
+        },
+    );
+    Ok(allocators.collect())
+}
+
+/// The plane whose memory an allocator such as `GPU_0_bfc` manages. A TPU's goes by its number alone.
+fn device_of(allocator: &str) -> String {
+    match allocator.strip_prefix("GPU_").and_then(|rest| rest.split('_').find_map(|part| part.parse::<u32>().ok())) {
+        Some(ordinal) => format!("/device:GPU:{ordinal}"),
+        None if allocator.parse::<u32>().is_ok() => format!("/device:TPU:{allocator}"),
+        None => "/host:CPU".into(),
+    }
+}
+
+fn read_plane(host: &Host, plane: &Plane, peaks: &Peaks) -> Result<Vec<Vec<Record>>> {
+    let (events, stats, window) = (plane.event_names()?, plane.stat_names()?, host.window(plane));
+    let is_release = |name| match EventType::from_name(name) {
+        Some(EventType::MemoryAllocation) => Some(false),
+        kind => (kind == Some(EventType::MemoryDeallocation)).then_some(true),
+    };
+    let releases: Vec<Option<bool>> = events.iter().map(|metadata| is_release(metadata.name_bytes)).collect();
+    let pick = |reader: &mut Reader, event: &Event, span: Timespan| {
+        let Some(is_release) = releases[events.index(event)] else { return Ok(None) };
+        // What was allocated before the window can still be live in it.
+        let is_selected = window.as_ref().is_none_or(|window| window.clip(span).is_some());
+        reader.read(&stats, event, span.begin_ps(), is_release, is_selected).map(Some)
+    };
+    let has_any = releases.iter().any(Option::is_some);
+    pick_events(plane, |_| has_any, || Reader { labels: HashMap::default(), key: Vec::new(), peaks }, pick)
+}
+
+fn timeline(records: &[Record]) -> (Timespan, Vec<u64>) {
+    let selected = || records.iter().filter(|record| record.is_selected);
+    let [first_ps, last_ps] =
+        [selected().next(), selected().next_back()].map(|record| record.map_or(0, |record| record.at_ps));
+    let (part_ps, mut points, mut level) = (last_ps.abs_diff(first_ps) / TIMELINE_POINTS as u64 + 1, Vec::new(), 0);
+    for record in selected() {
+        let point = (record.at_ps.abs_diff(first_ps) / part_ps) as usize;
+        points.resize(point + 1, level);
+        (points[point], level) = (points[point].max(record.in_use_bytes), record.in_use_bytes);
+    }
+    (Timespan::between(first_ps, last_ps), points)
+}
+
+fn live_at(records: &[Record], peak: State) -> Vec<Allocations> {
+    let played =
+        records.iter().rposition(|record| (record.at_ps, record.in_use_bytes) == (peak.at_ps, peak.in_use_bytes));
+    let mut live = HashMap::<u64, &Record>::default();
+    for record in &records[..played.map_or(0, |last| last + 1)] {
+        _ = if record.is_release { live.remove(&record.address) } else { live.insert(record.address, record) };
+    }
+    let (mut sums, mut unseen_bytes) = (BTreeMap::<&Label, (u64, u64)>::new(), peak.in_use_bytes - peak.reserved_bytes);
+    for record in live.into_values() {
+        let (count, bytes) = sums.entry(&record.label).or_default();
+        (*count, *bytes, unseen_bytes) =
+            (*count + 1, bytes.saturating_add(record.bytes), unseen_bytes.saturating_sub(record.bytes));
+    }
+    let seen = sums.into_iter().map(|(label, (count, bytes))| Allocations {
+        op: label.op.clone().unwrap_or("(no op)".into()),
+        shape: label.shape.clone(),
+        count: Some(count),
+        bytes,
+    });
+    let others = [("(allocated before the capture)", unseen_bytes), ("(reserved)", peak.reserved_bytes)];
+    let others = others.into_iter().filter(|(_, bytes)| *bytes > 0).map(|(op, bytes)| Allocations {
+        op: op.into(),
+        shape: None,
+        count: None,
+        bytes,
+    });
+    let mut all: Vec<Allocations> = seen.chain(others).collect();
+    all.sort_by_key(|allocations| std::cmp::Reverse(allocations.bytes));
+    all
+}

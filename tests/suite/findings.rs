@@ -1,0 +1,119 @@
+//! Each rule with a profile that fires it, beside one that fires none, and the page that shows them.
+
+use xprof::xplane::SpaceBuilder;
+use xprof::xplane::StatType::*;
+
+use crate::built::{gpu_job, tpu_op};
+use crate::hlo::in_browser;
+use crate::memory::allocating;
+use crate::support::{US, assert_contains, command, fixture, json, json_of, succeeded};
+
+/// Four steps of 1000 µs on two GPUs, which compute until `busy_us`. `rest` is what the host or a GPU does after that.
+fn job(busy_us: [i64; 2], rest: &str) -> SpaceBuilder {
+    let mut profile = SpaceBuilder::new();
+    for step in 0..4 {
+        let at = |offset_us: i64| (1000 * step + offset_us) * US;
+        profile.host().line(1, "main").event("train", at(0), 1000 * US).stat(StepNum, step);
+        for (gpu, busy_us) in (0..).zip(busy_us) {
+            profile.gpu(gpu).line(1, "Stream").event("gemm", at(0), busy_us * US);
+            let (start, length) = (at(busy_us), (1000 - busy_us) * US);
+            match rest {
+                "" => {}
+                "IteratorGetNext" => _ = profile.host().line(1, "main").event(rest, start, length),
+                "KernelLaunch" => _ = profile.host().line(1, "main").event(rest, start, length),
+                _ => _ = profile.gpu(gpu).line(1, "Stream").event(rest, start, length),
+            }
+        }
+    }
+    profile
+}
+
+fn rules(report: &serde_json::Value) -> Vec<String> {
+    report["findings"].as_array().unwrap().iter().map(|finding| finding["rule"].as_str().unwrap().into()).collect()
+}
+
+#[test]
+fn each_rule_fires_alone_on_its_fault() {
+    let healthy = || job([980; 2], "");
+    let [mut roomy, mut full, mut unused] = [(); 3].map(|()| healthy());
+    allocating(&mut roomy, 1000);
+    allocating(&mut full, 190);
+    unused.gpu(2);
+    let mut no_data = SpaceBuilder::new();
+    no_data.gpu(0);
+    let tpu = |flops, bytes| {
+        let mut profile = SpaceBuilder::new();
+        let plane = profile.tpu(0);
+        plane.stat(PeakTeraflops, 100.0).stat(PeakHbmGigabytesPerS, 1000.0);
+        let op = tpu_op(plane, "%fusion.1 = f32[8] fusion()", "loop fusion", flops, bytes);
+        plane.line(3, "XLA Ops").event(&op, 0, 1000 * US);
+        profile
+    };
+    for (profile, expected) in [
+        (healthy(), ""),
+        (roomy, ""),
+        (tpu(1 << 36, 1000), ""),
+        (tpu(1000, 1 << 29), "memory-bound"),
+        (full, "memory-nearly-full"),
+        (unused, "idle-devices"),
+        (no_data, "no-device-data"),
+        (job([500; 2], ""), "idle-devices"),
+        (job([500; 2], "IteratorGetNext"), "input-bound"),
+        (job([500; 2], "KernelLaunch"), "launch-bound"),
+        (job([500; 2], "ncclAllReduce"), "exposed-communication"),
+        (job([500; 2], "MemcpyH2D"), "large-copies"),
+        (job([980, 700], "ncclAllReduce"), "straggler"),
+    ] {
+        assert_eq!(rules(&json_of(&profile, &["inspect", "--diagnose"])).join(" "), expected);
+    }
+}
+
+#[test]
+fn real_faults_come_first() {
+    let diagnosed = |name| json(&["inspect", "--diagnose", &fixture(name)]);
+    assert_contains(diagnosed("tf-slow-input")["findings"][0]["evidence"].as_str().unwrap(), "mostly for Iterator::");
+    for (name, is_recompiled) in
+        [("tf-retrace", true), ("jax-recompile", true), ("jax-cpu", false), ("tf-slow-input", false)]
+    {
+        assert_eq!(rules(&diagnosed(name)).contains(&"recompilation".into()), is_recompiled, "{name}");
+    }
+    let report = diagnosed("built-gpu");
+    let stakes: Vec<u64> =
+        report["findings"].as_array().unwrap().iter().map(|finding| finding["at_stake_ps"].as_u64().unwrap()).collect();
+    assert!((2..=5).contains(&stakes.len()) && stakes.is_sorted_by(|a, b| a >= b), "{stakes:?}");
+}
+
+fn page_of(profile: &SpaceBuilder) -> String {
+    succeeded(command(&["export", "-", "--format=html"]).write_stdin(profile.to_bytes()).output().unwrap())
+}
+
+#[test]
+fn the_page_sorts_and_zooms_and_keeps_names_as_text() {
+    let mut profile = gpu_job(true);
+    allocating(&mut profile, 1000);
+    profile.gpu(0).line(30, "Stream").event("'\"><script>x</script>", 300 * US, US);
+    let trial = r##"<script>
+        const table = document.querySelectorAll("#Ops table")[1], first = () => table.tBodies[0].rows[0].cells[0].textContent;
+        const title = table.querySelector("th"), frame = document.querySelector(".flame div[title^=psum]");
+        const orders = [0, 1].map(() => (title.click(), first()));
+        frame.click();
+        const isZoomed = Math.abs(frame.offsetWidth - frame.parentNode.offsetWidth) < 2;
+        document.title = [...orders, isZoomed, document.scripts.length, document.querySelectorAll("svg").length].join();
+    </script>"##;
+    let document = in_browser(tempfile::tempdir().unwrap().path(), &(page_of(&profile) + trial));
+    assert_contains(&document, "<title>2.84 ms,1.00 µs,true,2,3</title>");
+}
+
+#[test]
+fn the_page_stays_small_and_says_what_it_left_out() {
+    let mut profile = SpaceBuilder::new();
+    for step in 0..3000 {
+        profile.host().line(1, "main").event("train", 100 * step, 90).stat(StepNum, step);
+        profile.gpu(0).line(1, "Stream").event(format!("{step}{}", "\"".repeat(500)), 100 * step, 1 + step % 80);
+    }
+    let page = page_of(&profile);
+    assert!(page.len() < 5_000_000);
+    ["slowest of 13 steps", "2,700 more ops", "small scopes left out"]
+        .iter()
+        .for_each(|part| assert!(page.contains(part), "{part}"));
+}
