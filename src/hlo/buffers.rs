@@ -23,7 +23,7 @@ pub struct Footprint<'m> {
 
 /// A value in memory.
 pub struct Buffer<'m> {
-    /// `parameter`, `output`, `constant`, `thread-local` or `temporary`.
+    /// `parameter`, `output`, `constant` or `temporary`.
     pub kind: &'static str,
     /// Its size, with padding.
     pub bytes: u64,
@@ -32,13 +32,8 @@ pub struct Buffer<'m> {
 }
 
 fn lasting_kind(allocation: &Allocation) -> Option<&'static str> {
-    let Allocation { is_entry_parameter, maybe_live_out, is_thread_local, is_constant, .. } = *allocation;
-    let kinds = [
-        (is_entry_parameter, "parameter"),
-        (maybe_live_out, "output"),
-        (is_thread_local, "thread-local"),
-        (is_constant, "constant"),
-    ];
+    let Allocation { is_entry_parameter, maybe_live_out, is_constant, .. } = *allocation;
+    let kinds = [(is_entry_parameter, "parameter"), (maybe_live_out, "output"), (is_constant, "constant")];
     kinds.into_iter().find_map(|(is, kind)| is.then_some(kind))
 }
 
@@ -61,7 +56,8 @@ impl Module {
         let (mut live, mut temporaries, mut allocated_bytes) = (Vec::new(), HashSet::default(), 0_u64);
         let traced: HashSet<i64> =
             assignment.heap_traces.iter().flat_map(|trace| &trace.events).map(|event| event.buffer_id).collect();
-        for allocation in assignment.allocations.iter().filter(|allocation| allocation.color == MAIN_MEMORY) {
+        // What is local to a thread is in registers or on its stack.
+        for allocation in assignment.allocations.iter().filter(|one| one.color == MAIN_MEMORY && !one.is_thread_local) {
             allocated_bytes = allocated_bytes.saturating_add(allocation.size.max(0).cast_unsigned());
             let ids = || allocation.assigned.iter().map(|assigned| assigned.logical_buffer_id);
             let largest = allocation.assigned.iter().rev().max_by_key(|assigned| assigned.size);

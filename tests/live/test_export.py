@@ -51,7 +51,9 @@ class Export(Case):
         for profile in PROFILES:
             folder = self.folder / profile.stem
             xprof("export", profile, "--format=parquet", "-o", folder)
-            query = f"select side, op, program_id, sum(op_ps) from '{folder}/*/*.parquet' where op is not null group by all"
+            query = (
+                f"select side, op, program_id, sum(op_ps) from '{folder}/*/*.parquet' where op is not null group by all"
+            )
             ops = report("op-stats", profile)["rows"]
             expected = {(op["side"], op["name"], op["program_id"], op["total_ps"]) for op in ops}
             self.assertEqual(set(duckdb.sql(query).fetchall()), expected)

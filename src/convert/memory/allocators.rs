@@ -205,7 +205,7 @@ pub(super) fn read(host: &Host) -> Result<Vec<Allocator>> {
                 peak_ps: peak.at_ps,
                 capacity_bytes: peak.free_bytes.map(|free_bytes| peak.in_use_bytes.saturating_add(free_bytes)),
                 fragmentation: peak.fragmentation.map(f64::from_bits),
-                lifetime_peak_bytes,
+                lifetime_peak_bytes: lifetime_peak_bytes.map(|bytes| bytes.max(peak.in_use_bytes)),
                 span,
                 timeline_bytes,
                 live: live_at(&records, peak),

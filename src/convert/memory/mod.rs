@@ -43,7 +43,7 @@ pub struct ModuleMemory {
 pub struct LiveBuffer {
     /// Its size.
     pub bytes: u64,
-    /// `parameter`, `output`, `constant`, `thread-local` or `temporary`.
+    /// `parameter`, `output`, `constant` or `temporary`.
     pub kind: &'static str,
     /// The instruction that makes it.
     pub op: Option<String>,

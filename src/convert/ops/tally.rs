@@ -205,10 +205,14 @@ struct LineState {
     execution: Option<Occurrence>,
     /// All ops so far of a line that is known to be unsorted.
     held: Option<Vec<Occurrence>>,
+    /// The last ops so far, which later ones may still come before.
+    waiting: Vec<Occurrence>,
 }
 
 struct Fold {
     ops_nest: bool,
+    /// A TPU's ops are stored by the host's clock and timed by its own, so neighbours can be out of order.
+    waiting_ops: usize,
     lines: Vec<LineState>,
     facts: Vec<SiteFacts>,
     tallies: Vec<Tally>,
@@ -228,6 +232,7 @@ impl Fold {
         });
         Self {
             ops_nest: plane.kind() != PlaneKind::Gpu,
+            waiting_ops: if matches!(plane.kind(), PlaneKind::Tpu | PlaneKind::SparseCore) { 256 } else { 0 },
             lines: lines.collect(),
             facts: Vec::new(),
             tallies: Vec::new(),
@@ -269,6 +274,12 @@ impl Fold {
                 sort(&mut batch.occurrences);
             }
             batch.reached_ps = None;
+        } else if self.waiting_ops > 0 {
+            batch.occurrences.splice(..0, line.waiting.drain(..));
+            sort(&mut batch.occurrences);
+            let waiting = if batch.is_last { 0 } else { self.waiting_ops };
+            line.waiting.extend(batch.occurrences.drain(batch.occurrences.len().saturating_sub(waiting)..));
+            batch.reached_ps = batch.occurrences.last().map(|last| last.span.begin_ps());
         }
         if let Some(first) = batch.occurrences.first()
             && (Some(first.span) < line.last_span || Some(first.span.begin_ps()) < line.reached_ps)
