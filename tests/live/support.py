@@ -14,7 +14,9 @@ FIXTURES = Path(__file__).parent.parent / "fixtures"
 
 
 def xprof(*args, **options):
-    done = subprocess.run([os.environ["XPROF"], *map(str, args)], capture_output=True, timeout=300, **options)
+    done = subprocess.run(
+        [os.environ["XPROF"], *map(str, args)], check=False, capture_output=True, timeout=300, **options
+    )
     if done.returncode:
         raise AssertionError(f"{args} ended with {done.returncode}: {done.stderr.decode()}")
     return done.stdout

@@ -28,7 +28,7 @@ class Diff(Case):
 
 def gate(base, new):
     command = [os.environ["XPROF"], "diff", base, new, "--fail-above=5%", "--format=json"]
-    return json.loads(subprocess.run(command, capture_output=True).stdout)
+    return json.loads(subprocess.run(command, check=False, capture_output=True).stdout)
 
 
 if __name__ == "__main__":
