@@ -120,6 +120,9 @@ fn a_baseline_of_the_first_format_is_read_however_it_was_saved() {
             .code()
     };
     assert_eq!(gate(format!("\u{feff}{}", stored.replace('\n', "\r\n"))), Some(0));
+    let mut sorted: Value = serde_json::from_str(&stored).unwrap();
+    sorted.sort_all_objects();
+    assert_eq!(gate(sorted.to_string()), Some(0));
     assert_eq!(gate(stored.replace("\"xprof_baseline\": 1", "\"xprof_baseline\": 2")), Some(2));
     assert_eq!(gate(stored[..stored.len() / 2].into()), Some(2));
 }

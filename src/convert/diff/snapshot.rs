@@ -124,9 +124,11 @@ impl Snapshot {
 
     /// Whether a file that starts with these bytes is a baseline.
     pub fn starts_like_baseline(head: &[u8]) -> bool {
-        json_of(head).trim_ascii_start().starts_with(b"{")
-            && !head.contains(&0)
-            && [&b"\"xprof_baseline\""[..], b"\"busy_ps\""].iter().any(|key| memchr::memmem::find(head, key).is_some())
+        // A profile can start with a newline and a brace too, but goes on with control characters.
+        let is_text = !head.iter().any(|&byte| byte < b' ' && !byte.is_ascii_whitespace());
+        is_text
+            && json_of(head).trim_ascii_start().starts_with(b"{")
+            && memchr::memmem::find(head, b"traceEvents").is_none()
     }
 
     /// Reads a baseline.
