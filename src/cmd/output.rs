@@ -11,7 +11,7 @@ use crate::render::printable;
 use crate::run::{AtomicFile, Existing};
 
 const BUFFER_BYTES: usize = 64 << 10;
-/// Twice as quick as the usual 6, for a file that is a tenth larger.
+/// Exports run to gigabytes, so speed counts for more than at the usual 6.
 const GZIP_LEVEL: u32 = 2;
 
 /// The file that `-o` names, unless it means standard output.

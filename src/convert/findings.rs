@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::ops::is_cpu_device;
 use super::steps::{Member, StepDetail, StepOptions, StepReport, Summary, step_events};
 use super::{Activity, Bound, CallMode, FunctionStats, Inventory, IteratorStats, MemoryReport, OpStats, Side};
 use super::{function_stats, iterator_stats, memory, op_stats};
@@ -12,6 +13,8 @@ const MOST_FINDINGS: usize = 5;
 const WASTE_SHARE: f64 = 0.1;
 /// Likewise for what is never zero: idle devices, and ops at the memory's limit.
 const LARGE_SHARE: f64 = 0.3;
+/// Every job on an accelerator spends some time on launches.
+const LAUNCH_PERCENT: f64 = 20.0;
 const NEARLY_FULL_SHARE: f64 = 0.9;
 
 /// A problem with the job or its capture.
@@ -46,8 +49,7 @@ pub fn diagnose(run: &Run, inventory: &Inventory, options: &StepOptions, with_mo
 
     let (ops, memory, mut findings) = (op_stats(run)?, memory(run, with_modules)?, inventory.findings.clone());
     if let Some(summary) = &steps.summary {
-        let has_accelerator =
-            ops.devices.iter().any(|device| device.busy_ps > 0 && !device.device.starts_with("/device:CPU"));
+        let has_accelerator = ops.devices.iter().any(|device| device.busy_ps > 0 && !is_cpu_device(&device.device));
         if share(summary, &[Activity::Input]).is_some() {
             findings.extend(input_bound(summary, &iterator_stats(run)?));
         }
@@ -99,7 +101,7 @@ fn input_bound(summary: &Summary, pipelines: &IteratorStats) -> Option<Finding> 
 
 fn launch_bound(summary: &Summary) -> Option<Finding> {
     let (time_ps, percent) =
-        share(summary, &[Activity::KernelLaunch]).filter(|(_, percent)| *percent >= 200.0 * WASTE_SHARE)?;
+        share(summary, &[Activity::KernelLaunch]).filter(|(_, percent)| *percent >= LAUNCH_PERCENT)?;
     let evidence = format!(
         "the devices wait for the host's launches {percent:.0}% of the time; fuse small ops with jit, or raise the batch size"
     );

@@ -105,11 +105,20 @@ pub(super) fn starts_like_module(head: &[u8]) -> bool {
     })
 }
 
+/// Protobuf can start with what reads as text, but goes on with control characters.
+pub(crate) fn is_text(head: &[u8]) -> bool {
+    !head.iter().any(|&byte| byte < b' ' && !byte.is_ascii_whitespace())
+}
+
+/// Editors on Windows add a byte order mark.
+pub(crate) fn without_bom(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes)
+}
+
 fn identify(head: &[u8], path: Option<&Path>) -> Option<String> {
     let name = path.and_then(Path::file_name).unwrap_or_default().to_string_lossy();
     let contains = |needle: &[u8]| memchr::memmem::find(head, needle).is_some();
-    let is_text = !head.iter().any(|&byte| byte < b' ' && !byte.is_ascii_whitespace());
-    let text = head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(head).trim_ascii_start();
+    let (is_text, text) = (is_text(head), without_bom(head).trim_ascii_start());
     let archive = |format| format!("it is a {format} archive. Unpack it, and give the *.xplane.pb file or its folder");
     let converted = |how| {
         format!(

@@ -70,7 +70,7 @@ impl RunDirectory {
     }
 
     /// Older TensorBoards show no profiles in a directory without an event file.
-    pub fn add_event_file(&self) -> Result<()> {
+    fn add_event_file(&self) -> Result<()> {
         let path = self.logdir.join(EVENT_FILE);
         if path.exists() {
             return Ok(());

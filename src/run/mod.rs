@@ -26,6 +26,7 @@ use rayon::prelude::*;
 
 use crate::xplane::{Plane, Progress, Source, Space};
 pub(crate) use atomic::{AtomicFile, Existing};
+pub(crate) use diagnose::{is_text, without_bom};
 use input::Input;
 pub use logdir::RunDirectory;
 pub(crate) use logdir::file_stems;

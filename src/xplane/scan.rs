@@ -47,9 +47,14 @@ impl<'a> Piece<'a> {
         self.bounds.len()
     }
 
-    /// Each event as it is stored, in the order of [`for_each`](Self::for_each).
-    pub fn encoded_events(&self) -> impl Iterator<Item = &'a [u8]> {
-        self.bounds.iter().map(|&(start, end)| &self.window.bytes[start..end])
+    /// Calls `visit` on each event that `keeps` accepts, and on its stored bytes.
+    pub fn for_each_kept(
+        &self,
+        keeps: impl Fn(&Event) -> bool,
+        mut visit: impl FnMut(&Event, &'a [u8]) -> Result<()>,
+    ) -> Result<()> {
+        let mut encoded = self.bounds.iter().map(|&(start, end)| &self.window.bytes[start..end]);
+        self.for_each(|event| encoded.next().filter(|_| keeps(event)).map_or(Ok(()), |bytes| visit(event, bytes)))
     }
 
     /// Decodes each event and calls `visit` on it.

@@ -157,6 +157,11 @@ pub enum PlaneKind {
 }
 
 impl PlaneKind {
+    /// Whether it is a core of a TPU, of either kind.
+    pub fn is_tpu(self) -> bool {
+        matches!(self, Self::Tpu | Self::SparseCore)
+    }
+
     /// The kind that a plane's name stands for.
     pub fn of(name: &str) -> Self {
         // The planes of a subprocess end in " [pid]".

@@ -51,21 +51,12 @@ pub fn write_slice<'s, K: Fn(&Event) -> bool + Sync>(
     Ok(out.write_all(&space.head()?.encode_to_vec()).map(|()| count)?)
 }
 
-fn for_each_kept<'a>(
-    piece: &Piece<'a>,
-    keeps: impl Fn(&Event) -> bool,
-    mut visit: impl FnMut(&Event, &'a [u8]) -> Result<()>,
-) -> Result<()> {
-    let mut encoded = piece.encoded_events();
-    piece.for_each(|event| encoded.next().filter(|_| keeps(event)).map_or(Ok(()), |bytes| visit(event, bytes)))
-}
-
 /// The size of each line's kept events, and what they use.
 fn survey(plane: &Plane, keeps: &(impl Fn(&Event) -> bool + Sync), count: &mut u64) -> Result<(Vec<u64>, Used)> {
     let (stats, mut sizes) = (plane.stat_names()?, vec![0; plane.lines.len()]);
     let read = |used: &mut Used, piece: &Piece| {
         let (mut events, mut size) = (0, 0);
-        for_each_kept(piece, keeps, |event, bytes| {
+        piece.for_each_kept(keeps, |event, bytes| {
             (events, size) = (events + 1, size + 1 + encoded_len_varint(bytes.len() as u64) + bytes.len());
             used.event_names.insert(event.metadata_id);
             for stat in event.stats() {
@@ -155,7 +146,7 @@ fn write_plane(
     out.write_all(&head.encode_to_vec())?;
     let read = |_: &mut (), piece: &Piece| {
         let mut events = Vec::new();
-        for_each_kept(piece, &keeps, |_, bytes| {
+        piece.for_each_kept(&keeps, |_, bytes| {
             events.push(EVENT_TAG);
             encode_varint(bytes.len() as u64, &mut events);
             events.extend_from_slice(bytes);

@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::keys::{Grouping, Rows, rows_of};
 use crate::convert::devcaps::devcaps;
+use crate::convert::ops::is_cpu_device;
 use crate::convert::steps::{Step, StepDetail, StepOptions, narrow_to, step_events};
 use crate::convert::{Activity, memory, op_stats};
-use crate::run::Run;
+use crate::run::{Run, is_text, without_bom};
 use crate::xplane::PlaneKind;
 
 const FORMAT_VERSION: u32 = 1;
@@ -91,7 +92,7 @@ impl Snapshot {
             stats.notes.join("; ")
         );
         let active: Vec<_> = stats.devices.iter().filter(|device| device.busy_ps > 0).collect();
-        let hardware = active.iter().filter(|device| !device.device.starts_with("/device:CPU")).map(|active| {
+        let hardware = active.iter().filter(|device| !is_cpu_device(&device.device)).map(|active| {
             let known = models.iter().find(|device| (&device.host, &device.device) == (&active.host, &active.device));
             let model = known.and_then(|device| {
                 device.model.as_ref().map(|(model, _)| model.clone()).or(device.architecture.map(Into::into))
@@ -124,16 +125,14 @@ impl Snapshot {
 
     /// Whether a file that starts with these bytes is a baseline.
     pub fn starts_like_baseline(head: &[u8]) -> bool {
-        // A profile can start with a newline and a brace too, but goes on with control characters.
-        let is_text = !head.iter().any(|&byte| byte < b' ' && !byte.is_ascii_whitespace());
-        is_text
-            && json_of(head).trim_ascii_start().starts_with(b"{")
+        is_text(head)
+            && without_bom(head).trim_ascii_start().starts_with(b"{")
             && memchr::memmem::find(head, b"traceEvents").is_none()
     }
 
     /// Reads a baseline.
     pub fn from_json(bytes: &[u8]) -> Result<Self> {
-        let json: serde_json::Value = serde_json::from_slice(json_of(bytes)).context("the baseline is damaged")?;
+        let json: serde_json::Value = serde_json::from_slice(without_bom(bytes)).context("the baseline is damaged")?;
         let version = json["xprof_baseline"]
             .as_u64()
             .context("it is JSON, but no baseline; 'xprof diff --save-baseline' writes one")?;
@@ -145,11 +144,6 @@ impl Snapshot {
     pub fn write_json(&self, out: &mut dyn Write) -> Result<()> {
         Ok(writeln!(out, "{}", serde_json::to_string_pretty(self)?)?)
     }
-}
-
-/// Editors on Windows add a byte order mark.
-fn json_of(bytes: &[u8]) -> &[u8] {
-    bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes)
 }
 
 fn peak_bytes(run: &Run) -> Result<BTreeMap<String, u64>> {

@@ -182,15 +182,16 @@ fn write_plane(plane: &Plane, filter: &EventFilter, out: &mut (dyn Write + Send)
         anyhow::Ok(())
     };
     let read = |_: &mut (), piece: &Piece| {
-        let (mut encoded, mut json, mut count) = (piece.encoded_events(), Vec::new(), 0);
-        piece.for_each(|own| {
-            if let Some(bytes) = encoded.next().filter(|_| filter.keeps(own)) {
+        let (mut json, mut count) = (Vec::new(), 0);
+        piece.for_each_kept(
+            |own| filter.keeps(own),
+            |_, bytes| {
                 json.extend_from_slice(b",\n      ");
                 push_json(&event(&XEvent::decode(bytes)?), &mut json);
                 count += 1;
-            }
-            Ok(())
-        })?;
+                Ok(())
+            },
+        )?;
         Ok((piece.line_index, json, count))
     };
     plane.scan(

@@ -90,7 +90,7 @@ pub fn write_parquet(run: &Run, options: &ExportOptions, folder: &Path) -> Resul
     run.for_each_host(|host| {
         let directory = folder.join(format!("host={}", utf8_percent_encode(host.name, ESCAPED_IN_FOLDER)));
         let path = directory.join("events.parquet");
-        with_planes(host, options, |planes| {
+        with_planes(host, options, false, |planes| {
             let mut write = || {
                 fs::create_dir_all(&directory)?;
                 let new = AtomicFile::create_in(&directory)?;

@@ -70,10 +70,11 @@ impl Prepared<'_> {
     }
 }
 
-/// Reads all events once, to know the ops and the overlaps, and then calls `job`.
+/// Reads all events once, to know the ops and, if asked, the overlaps, and then calls `job`.
 pub(super) fn with_planes<T>(
     host: &Host,
     options: &ExportOptions,
+    with_lanes: bool,
     job: impl FnOnce(&[Prepared]) -> Result<T>,
 ) -> Result<T> {
     let wanted = |plane: &Plane| host.wants_device(&plane.name) && has_events(plane);
@@ -83,7 +84,7 @@ pub(super) fn with_planes<T>(
         let (reader, filter) =
             (OpReader::new(plane, events, stats, Box::new(|_| true)), EventFilter::new(host, plane, options)?);
         let mut prepared = Prepared { plane, events, stats, filter, lanes: Vec::new(), reader, sites: Vec::new() };
-        prepared.lanes = survey(&prepared)?;
+        prepared.lanes = survey(&prepared, with_lanes)?;
         prepared.sites = prepared.reader.sites();
         planes.push(prepared);
     }
@@ -91,13 +92,13 @@ pub(super) fn with_planes<T>(
     job(&planes)
 }
 
-fn survey(prepared: &Prepared) -> Result<Vec<Lanes>> {
+fn survey(prepared: &Prepared, with_lanes: bool) -> Result<Vec<Lanes>> {
     let plane = prepared.plane;
     let read = |cache: &mut SiteCache, piece: &Piece| {
         let (mut spans, holds_ops) = (Vec::with_capacity(piece.event_count()), prepared.holds_ops(piece.line));
         piece.for_each(|event| {
             if prepared.filter.keeps(event) {
-                spans.extend(event.timespan());
+                spans.extend(event.timespan().filter(|_| with_lanes));
                 if holds_ops {
                     prepared.reader.read::<false>(cache, event)?;
                 }

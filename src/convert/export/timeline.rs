@@ -9,7 +9,7 @@ use super::lanes::Lanes;
 use super::planes::{Prepared, with_planes};
 use super::{ExportOptions, Written};
 use crate::convert::Side;
-use crate::convert::ops::SiteCache;
+use crate::convert::ops::{SiteCache, is_cpu_device};
 use crate::convert::steps::{Outline, outline};
 use crate::run::{Host, Run};
 use crate::xplane::StatType::{ConsumerId, CorrelationId, ProducerId};
@@ -61,7 +61,7 @@ pub(super) fn write<F: Family>(run: &Run, options: &ExportOptions, out: &mut (dy
     let mut start = F::Format::START;
     run.for_each_host(|host| {
         host_number += 1;
-        with_planes(host, options, |planes| {
+        with_planes(host, options, true, |planes| {
             out.write_all(std::mem::take(&mut start))?;
             let has_tpus = planes.iter().any(|plane| plane.plane.kind() == PlaneKind::Tpu);
             planes.iter().try_for_each(|plane| {
@@ -178,7 +178,7 @@ impl<'p> PlaneWriter<'p> {
             let cpu = runs[0]
                 .0
                 .strip_prefix("/device:")
-                .filter(|name| name.starts_with("CPU") && plane.kind() == PlaneKind::Host);
+                .filter(|_| is_cpu_device(&runs[0].0) && plane.kind() == PlaneKind::Host);
             if cpu.is_some() || runs[0].0 == plane.name {
                 let slices =
                     runs.iter().flat_map(|(_, module, spans)| spans.iter().map(|span| (*span, module.clone())));

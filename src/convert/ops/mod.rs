@@ -198,6 +198,10 @@ pub(super) fn cpu_device_name(ordinal: u64) -> String {
     format!("/device:CPU:{ordinal}")
 }
 
+pub(super) fn is_cpu_device(name: &str) -> bool {
+    name.starts_with("/device:CPU")
+}
+
 /// Which ops a plane holds, going by its names alone.
 #[derive(Clone, Copy, Default)]
 pub(super) struct OpsPresent {

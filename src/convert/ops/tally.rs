@@ -232,7 +232,7 @@ impl Fold {
         });
         Self {
             ops_nest: plane.kind() != PlaneKind::Gpu,
-            waiting_ops: if matches!(plane.kind(), PlaneKind::Tpu | PlaneKind::SparseCore) { 256 } else { 0 },
+            waiting_ops: if plane.kind().is_tpu() { 256 } else { 0 },
             lines: lines.collect(),
             facts: Vec::new(),
             tallies: Vec::new(),

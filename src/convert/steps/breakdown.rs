@@ -170,7 +170,7 @@ fn steps_on_device(
 
 /// On a TPU, the self time of each HLO category within each span.
 fn category_times<'d>(device: &'d Device, spans: &[Timespan]) -> Vec<(&'d str, Vec<u64>)> {
-    if !matches!(device.kind, PlaneKind::Tpu | PlaneKind::SparseCore) {
+    if !device.kind.is_tpu() {
         return Vec::new();
     }
     let mut numbers = BTreeMap::new();

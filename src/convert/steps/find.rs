@@ -313,7 +313,7 @@ impl<'h> Search<'_, 'h> {
         for step in &mut self.found.steps {
             step.span = step.shares.iter().flatten().copied().reduce(Timespan::hull).unwrap_or_default();
         }
-        if self.found.devices.iter().all(|device| matches!(device.kind, PlaneKind::Tpu | PlaneKind::SparseCore)) {
+        if self.found.devices.iter().all(|device| device.kind.is_tpu()) {
             self.follow_slowest_device();
         }
         self.found.basis = Some(basis).filter(|_| count > 0);

@@ -25,7 +25,7 @@ use anyhow::Result;
 use regex::Regex;
 
 use super::evidence::{self, Evidence};
-use super::ops::Activity;
+use super::ops::{Activity, is_cpu_device};
 use crate::run::{Host, Run};
 use crate::xplane::{PlaneKind, Timespan};
 pub(super) use outline::{Outline, outline};
@@ -176,7 +176,7 @@ pub struct HostStep {
 impl HostStep {
     /// Its time on the host's threads: its marker, unless XLA:CPU does its work there.
     pub(super) fn on_threads(&self) -> Timespan {
-        let is_on_cpu = self.devices.iter().any(|device| device.device.starts_with("/device:CPU"));
+        let is_on_cpu = self.devices.iter().any(|device| is_cpu_device(&device.device));
         self.marker.filter(|_| !is_on_cpu).unwrap_or(self.span)
     }
 

@@ -284,7 +284,7 @@ fn verdict(report: &StepReport, summary: &Summary) -> Vec<Block> {
         (Some(device), 1) => short_device(device).to_owned(),
         (device, _) => format!("{} {}", member.host, device.as_deref().map_or("", short_device)).trim_end().to_owned(),
     };
-    let counted_steps = || report.steps.iter().filter(|step| !step.is_partial && step.slowest().kind == summary.kind);
+    let counted_steps = || report.steps.iter().filter(|step| summary.covers(step));
     let mean = |time_ps| {
         counted_steps().filter_map(|step| device_mean(step, time_ps)).sum::<u128>() as f64 / summary.steps as f64
     };
