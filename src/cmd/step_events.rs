@@ -48,7 +48,8 @@ pub(super) fn run(args: Args) -> Result<()> {
     let detail = match args.by {
         _ if args.events => StepDetail::Spans,
         By::Device => StepDetail::Devices,
-        By::Step | By::Host => StepDetail::Steps,
+        By::Host => StepDetail::Steps,
+        By::Step => StepDetail::Totals,
     };
     let report = step_events(&session.run, &options, detail)?;
     match args.by {

@@ -71,21 +71,34 @@ impl Coverage {
         gaps.filter(|gap| gap.duration_ps() > 0)
     }
 
-    /// The covered time within each of `spans`, which may overlap each other to any degree.
-    pub fn measure(&self, spans: &[Timespan]) -> Vec<u64> {
-        let mut edges: Vec<(i64, usize)> =
-            spans.iter().flat_map(|span| [span.begin_ps(), span.end_ps()]).zip(0..).collect();
-        edges.sort();
-        let (mut rest, mut past_ps, mut covered_before) = (self.spans(), 0, vec![0; edges.len()]);
-        for (at_ps, edge) in edges {
+    /// The covered time before each of some rising instants.
+    pub fn covered_before(&self, instants_ps: impl Iterator<Item = i64>) -> impl Iterator<Item = u64> {
+        let (mut rest, mut past_ps) = (self.spans(), 0);
+        instants_ps.map(move |at_ps| {
             while let [first, later @ ..] = rest
                 && first.end_ps() <= at_ps
             {
                 (rest, past_ps) = (later, past_ps + first.duration_ps());
             }
-            covered_before[edge] =
-                past_ps + rest.first().map_or(0, |open| Timespan::between(open.begin_ps(), at_ps).duration_ps());
-        }
-        covered_before.chunks(2).map(|edges| edges[1] - edges[0]).collect()
+            past_ps + rest.first().map_or(0, |open| Timespan::between(open.begin_ps(), at_ps).duration_ps())
+        })
     }
+
+    /// The covered time within each of `spans`, which may overlap each other to any degree.
+    pub fn measure(&self, spans: &[Timespan]) -> Vec<u64> {
+        let mut times_ps = vec![0; spans.len()];
+        let edges = sorted_edges(if self.is_empty() { &[] } else { spans });
+        for (before_ps, (_, span)) in self.covered_before(edges.iter().map(|(at_ps, _)| *at_ps)).zip(&edges) {
+            times_ps[*span] = before_ps - times_ps[*span];
+        }
+        times_ps
+    }
+}
+
+/// The start and the end of each span, with its index.
+pub(super) fn sorted_edges(spans: &[Timespan]) -> Vec<(i64, usize)> {
+    let edges = spans.iter().enumerate().flat_map(|(index, span)| [(span.begin_ps(), index), (span.end_ps(), index)]);
+    let mut edges: Vec<_> = edges.collect();
+    edges.sort();
+    edges
 }

@@ -45,7 +45,7 @@ pub struct Diagnosis {
 
 /// Runs every rule. `inventory` is that of the same run, and a range in `options` is the one that it is narrowed to.
 pub fn diagnose(run: &Run, inventory: &Inventory, options: &StepOptions, with_modules: bool) -> Result<Diagnosis> {
-    let steps = step_events(run, options, StepDetail::Steps)?;
+    let steps = step_events(run, options, StepDetail::Totals)?;
 
     let (ops, memory, mut findings) = (op_stats(run)?, memory(run, with_modules)?, inventory.findings.clone());
     if let Some(summary) = &steps.summary {

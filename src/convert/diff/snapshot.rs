@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::keys::{Grouping, Rows, rows_of};
 use crate::convert::devcaps::devcaps;
 use crate::convert::ops::is_cpu_device;
-use crate::convert::steps::{Step, StepDetail, StepOptions, narrow_to, step_events};
+use crate::convert::steps::{Step, StepOptions, outlined_step_events};
 use crate::convert::{Activity, memory, op_stats};
 use crate::run::{Run, is_text, without_bom};
 use crate::xplane::PlaneKind;
@@ -65,7 +65,7 @@ impl Spread {
 impl Snapshot {
     /// Analyses a run. `groupings` are those that it can be compared by, besides ops. It fails if nothing ran.
     pub fn of(run: Run, options: &StepOptions, groupings: &[Grouping], with_memory: bool) -> Result<Self> {
-        let report = step_events(&run, options, StepDetail::Steps)?;
+        let (report, outline) = outlined_step_events(&run, options)?;
         let peak_bytes = if with_memory { peak_bytes(&run)? } else { BTreeMap::new() };
         let models = devcaps(&run)?.devices;
         let (run, steps) = match &report.summary {
@@ -81,7 +81,7 @@ impl Snapshot {
                     period: Spread::of(leads_on.filter_map(|pair| pair[0].period_ps)),
                     breakdown_ps: summary.time.iter().map(mean).collect(),
                 };
-                (narrow_to(run, &counted), Some(steps))
+                (outline.narrow(run, &counted, None), Some(steps))
             }
             None => (run, None),
         };

@@ -1,25 +1,8 @@
-//! The slices that a profile implies but does not store: steps, ops and name scopes.
+//! The slices that a profile implies but does not store: ops and name scopes.
 
 use crate::convert::op_groups::scope_names;
 use crate::convert::ops::Site;
-use crate::convert::steps::Outline;
-use crate::xplane::{Plane, PlaneKind, Timespan};
-
-/// The steps on one plane, in timeline order: each one's span, name, and number or index.
-pub(super) fn steps_on(outline: &Outline, host: &str, plane: &Plane) -> Vec<(Timespan, String, i64)> {
-    let on_plane = outline.steps.iter().filter_map(|step| {
-        let own = step.hosts.iter().find(|own| own.host == host)?;
-        let span = match plane.kind() {
-            PlaneKind::Host => own.on_threads(),
-            _ => own.devices.iter().find(|device| device.device == plane.name)?.recorded_span,
-        };
-        let number = own.number.unwrap_or(step.index as i64);
-        Some((span, format!("{} {number}", own.kind), number))
-    });
-    let mut steps: Vec<_> = on_plane.collect();
-    steps.sort();
-    steps
-}
+use crate::xplane::Timespan;
 
 /// Joins the paths of consecutive ops into nested slices, each before those within it. Ops that are further apart than
 /// the longer of them lasts are not joined.

@@ -13,12 +13,11 @@ use parquet::schema::parser::parse_message_type;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use prost::bytes::Bytes;
 
-use super::derived::steps_on;
 use super::planes::{Prepared, with_planes};
 use super::stats_json::{StatsJson, close_object};
 use super::{ExportOptions, Written};
 use crate::convert::ops::{SiteCache, cpu_device_name};
-use crate::convert::steps::{Outline, outline};
+use crate::convert::steps::{Outline, Step, outline};
 use crate::run::{AtomicFile, Existing, Host, Run};
 use crate::xplane::{Order, Piece, Stats};
 
@@ -105,7 +104,12 @@ pub fn write_parquet(run: &Run, options: &ExportOptions, folder: &Path) -> Resul
     Ok(Written::new(run, paths, Some(events)))
 }
 
-fn write_host(host: &Host, planes: &[Prepared], outline: &Outline, file: &File) -> Result<u64> {
+fn write_host(
+    host: &Host,
+    planes: &[Prepared],
+    (all_steps, outline): &(Vec<Step>, Outline),
+    file: &File,
+) -> Result<u64> {
     let texts = TEXTS.map(|name| format!("optional binary {name} (STRING);")).concat();
     let numbers = NUMBERS.map(|name| format!("optional int64 {name};")).concat();
     let properties = WriterProperties::builder()
@@ -120,7 +124,7 @@ fn write_host(host: &Host, planes: &[Prepared], outline: &Outline, file: &File) 
     let mut writer = SerializedFileWriter::new(file, Arc::new(schema), Arc::new(properties.build()))?;
     let (mut batches, mut pending, mut total) = (Vec::new(), 0, 0);
     for plane in planes {
-        let (stats, steps) = (StatsJson::new(plane.stats), steps_on(outline, host.name, plane.plane));
+        let (stats, steps) = (StatsJson::new(plane.stats), outline.on_plane(host.name, plane.plane));
         let common = |metadata: crate::xplane::EventMetadata| {
             Ok((metadata.name().into_owned(), to_object(&stats, metadata.stats(), Vec::new())?))
         };
@@ -134,9 +138,9 @@ fn write_host(host: &Host, planes: &[Prepared], outline: &Outline, file: &File) 
                 let (site, op_ps) = if holds_ops { plane.op_of(cache, event)? } else { None }.unzip();
                 let (op, start_ps) = (site.map(|site| &site.op), event.timespan().map(|span| span.begin_ps()));
                 let step = start_ps.and_then(|start_ps| {
-                    let (span, _, number) =
+                    let (span, index) =
                         steps[..steps.partition_point(|(span, ..)| span.begin_ps() <= start_ps)].last()?;
-                    (start_ps < span.end_ps()).then_some(*number)
+                    (start_ps < span.end_ps()).then(|| all_steps[*index].number_or_index())
                 });
                 let (name, name_stats) = &by_name[plane.events.index(event)];
                 own_stats = to_object(&stats, event.stats(), std::mem::take(&mut own_stats))?;

@@ -4,13 +4,13 @@ use std::io::Write;
 
 use anyhow::Result;
 
-use super::derived::{nest, op_path, scope_path, steps_on};
+use super::derived::{nest, op_path, scope_path};
 use super::lanes::Lanes;
 use super::planes::{Prepared, with_planes};
 use super::{ExportOptions, Written};
 use crate::convert::Side;
 use crate::convert::ops::{SiteCache, is_cpu_device};
-use crate::convert::steps::{Outline, outline};
+use crate::convert::steps::{Outline, Step, outline};
 use crate::run::{Host, Run};
 use crate::xplane::StatType::{ConsumerId, CorrelationId, ProducerId};
 use crate::xplane::{Event, Order, Piece, PlaneKind, Timespan, Value};
@@ -57,7 +57,7 @@ struct Counts {
 
 pub(super) fn write<F: Family>(run: &Run, options: &ExportOptions, out: &mut (dyn Write + Send)) -> Result<Written> {
     run.check_devices()?;
-    let (outline, mut counts, mut host_number) = (outline(run, &options.steps, true)?, Counts::default(), 0);
+    let ((steps, outline), mut counts, mut host_number) = (outline(run, &options.steps, true)?, Counts::default(), 0);
     let mut start = F::Format::START;
     run.for_each_host(|host| {
         host_number += 1;
@@ -65,7 +65,7 @@ pub(super) fn write<F: Family>(run: &Run, options: &ExportOptions, out: &mut (dy
             out.write_all(std::mem::take(&mut start))?;
             let has_tpus = planes.iter().any(|plane| plane.plane.kind() == PlaneKind::Tpu);
             planes.iter().try_for_each(|plane| {
-                let writer = PlaneWriter { host, plane, outline: &outline, host_number, has_tpus };
+                let writer = PlaneWriter { host, plane, steps: &steps, outline: &outline, host_number, has_tpus };
                 writer.write::<F::Format<'_>>(&mut counts, out)
             })
         })
@@ -82,6 +82,7 @@ pub(super) fn write<F: Family>(run: &Run, options: &ExportOptions, out: &mut (dy
 struct PlaneWriter<'p> {
     host: &'p Host<'p>,
     plane: &'p Prepared<'p>,
+    steps: &'p [Step],
     outline: &'p Outline,
     host_number: u64,
     has_tpus: bool,
@@ -170,11 +171,13 @@ impl<'p> PlaneWriter<'p> {
     fn whole_tracks(&self) -> Vec<(String, Vec<(Timespan, String)>)> {
         let (plane, mut tracks) = (self.plane.plane, Vec::new());
         if !self.has_line(&["Steps", "Sparse Core Steps"]) {
-            let steps = steps_on(self.outline, self.host.name, plane).into_iter().map(|(span, name, _)| (span, name));
+            let name = |step: &Step| format!("{} {}", step.slowest().kind, step.number_or_index());
+            let steps = self.outline.on_plane(self.host.name, plane);
+            let steps = steps.into_iter().map(|(span, index)| (span, name(&self.steps[index])));
             tracks.push(("Steps".into(), steps.collect()));
         }
-        let all = self.outline.module_runs.get(self.host.name).filter(|_| !self.has_line(&["XLA Modules"]));
-        for runs in all.map_or(&[][..], Vec::as_slice).chunk_by(|a, b| a.0 == b.0) {
+        let all = if self.has_line(&["XLA Modules"]) { &[] } else { self.outline.module_runs(self.host.name) };
+        for runs in all.chunk_by(|a, b| a.0 == b.0) {
             let cpu = runs[0]
                 .0
                 .strip_prefix("/device:")

@@ -1,82 +1,181 @@
-//! Matching the steps of several hosts.
+//! Matching the steps of several hosts, one host at a time, so that memory need not grow with their number.
 
-use std::collections::BTreeMap;
+use foldhash::HashMap;
 
 use super::align::align_by_time;
-use super::{HostStep, Step};
+use super::{DeviceTotals, HostStep, Step};
+use crate::xplane::Timespan;
 
-/// Matches by the user's step numbers if every host has some, and else by time.
-pub(super) fn combine(mut hosts: Vec<Vec<HostStep>>) -> Vec<Step> {
-    // A coordinator's calls span many steps of the workers, unless it numbers them as they do.
-    let has_devices = |steps: &Vec<HostStep>| steps.iter().any(|step| !step.devices.is_empty());
-    let any_has_devices = hosts.iter().any(has_devices);
-    hosts.retain(|steps| has_devices(steps) || steps.iter().any(|step| !any_has_devices || step.number.is_some()));
-    let host_count = hosts.len();
-    let mut rows: Vec<Vec<HostStep>> = Vec::new();
-    if host_count == 1 {
-        rows.extend(hosts.into_iter().flatten().map(|step| vec![step]));
-    } else {
-        if hosts.iter().all(|steps| steps.iter().any(|step| step.number.is_some())) {
-            rows = match_by_number(&mut hosts);
-        }
-        rows.append(&mut match_by_time(hosts));
-        rows.sort_by_key(|hosts| hosts.iter().map(|step| step.span).min());
-    }
-    // A host that lacks a step at either end was not being captured then.
-    let on_all_hosts = |row: &Vec<HostStep>| row.len() == host_count;
-    let shared = rows.iter().position(on_all_hosts).zip(rows.iter().rposition(on_all_hosts));
-    let step = |(index, hosts): (usize, Vec<HostStep>)| Step {
-        index,
-        start_ps: hosts.iter().map(|step| step.span.begin_ps()).min().unwrap_or(0),
-        period_ps: None,
-        is_partial: hosts.iter().any(|step| step.is_partial)
-            || shared.is_some_and(|(first, last)| index < first || index > last),
-        is_outlier: false,
-        slowest: (0..hosts.len()).rev().max_by_key(|&host| hosts[host].span.duration_ps()).unwrap_or(0),
-        hosts,
-    };
-    let mut steps: Vec<Step> = rows.into_iter().enumerate().map(step).collect();
-    for next in 1..steps.len() {
-        steps[next - 1].period_ps = period_ps(&steps[next - 1], &steps[next]);
-    }
-    steps
+/// The steps of a run.
+pub(super) struct Combined {
+    pub steps: Vec<Step>,
+    /// For each host that takes part, the index of each of its steps.
+    pub indices: HashMap<String, Vec<u32>>,
 }
 
-/// Takes the numbered steps out of `hosts`. Numbers can start again in each epoch, and then time decides among them.
-fn match_by_number(hosts: &mut [Vec<HostStep>]) -> Vec<Vec<HostStep>> {
-    let mut uses = BTreeMap::<_, BTreeMap<usize, Vec<HostStep>>>::new();
-    for (host, steps) in hosts.iter_mut().enumerate() {
-        for step in steps.extract_if(.., |step| step.number.is_some()) {
-            uses.entry((step.number, step.kind.clone())).or_default().entry(host).or_default().push(step);
+struct Row {
+    step: Step,
+    host_count: usize,
+    /// Its span on the first host that had it, which those of later hosts are matched with.
+    first_span: Timespan,
+    next: Option<Succession>,
+}
+
+/// The earliest starts of two steps on the hosts that have both, so that the skew of a host's clock cancels.
+#[derive(Clone, Copy)]
+struct Succession {
+    next_row: u32,
+    start_ps: i64,
+    next_start_ps: i64,
+}
+
+#[derive(Default)]
+pub(super) struct Combiner {
+    rows: Vec<Row>,
+    /// For each host, the row of each of its steps.
+    places: HashMap<String, Vec<u32>>,
+    keeps_all_hosts: bool,
+    some_have_devices: bool,
+    some_have_numbers: bool,
+    some_lack_numbers: bool,
+}
+
+impl Combiner {
+    /// Unless `keeps_all_hosts`, a step keeps only its slowest.
+    pub fn new(keeps_all_hosts: bool) -> Self {
+        Self { keeps_all_hosts, ..Self::default() }
+    }
+
+    /// Adds a host's steps, which are in the order of time.
+    pub fn add(&mut self, steps: Vec<HostStep>, totals: impl IntoIterator<Item = DeviceTotals>, has_devices: bool) {
+        let Some(host) = steps.first().map(|first| first.host.clone()) else { return };
+        // A coordinator's calls span many steps of the workers, unless it numbers them as they do.
+        let has_numbers = steps.iter().any(|step| step.number.is_some());
+        if self.some_have_devices && !has_devices && !has_numbers {
+            return;
+        }
+        if has_devices && !self.some_have_devices && !self.some_have_numbers {
+            *self = Self::new(self.keeps_all_hosts);
+        }
+        self.some_have_devices |= has_devices;
+        self.some_have_numbers |= has_numbers;
+        self.some_lack_numbers |= !has_numbers;
+        let (matches, mut places) = (self.find_rows(&steps), Vec::with_capacity(steps.len()));
+        self.rows.reserve(matches.iter().filter(|row| row.is_none()).count());
+        let mut last = None;
+        for ((step, totals), row) in steps.into_iter().zip(totals).zip(matches) {
+            let (place, start_ps) = (row.unwrap_or(self.rows.len()), step.span.begin_ps());
+            match self.rows.get_mut(place) {
+                Some(row) => row.add(step, &totals, self.keeps_all_hosts),
+                None => self.rows.push(Row::new(step, totals)),
+            }
+            if let Some((last, last_start_ps)) = last.replace((place, start_ps)) {
+                let next = Succession { next_row: place as u32, start_ps: last_start_ps, next_start_ps: start_ps };
+                self.rows[last].follow_with(next);
+            }
+            places.push(place as u32);
+        }
+        self.places.insert(host, places);
+    }
+
+    /// Goes by the user's step numbers if every host has some. Numbers can start again in each epoch, and then time
+    /// decides among them.
+    fn find_rows(&self, steps: &[HostStep]) -> Vec<Option<usize>> {
+        let mut matches = vec![None; steps.len()];
+        if self.rows.is_empty() {
+            return matches;
+        }
+        let mut groups = HashMap::<Option<(i64, &str)>, [Vec<(usize, Timespan)>; 2]>::default();
+        let known = self.rows.iter().map(|row| (row.step.slowest(), row.first_span)).enumerate();
+        let new = steps.iter().map(|step| (step, step.span)).enumerate();
+        for (side, (place, (step, span))) in known.map(|row| (0, row)).chain(new.map(|step| (1, step))) {
+            let key = step.number.filter(|_| !self.some_lack_numbers).map(|number| (number, step.kind.as_str()));
+            groups.entry(key).or_default()[side].push((place, span));
+        }
+        for (key, [rows, steps]) in groups {
+            if let (Some(_), [(row, _)], [(step, _)]) = (key, &*rows, &*steps) {
+                matches[*step] = Some(*row);
+                continue;
+            }
+            let (slots, count) = align_by_time(&[&rows, &steps].map(|side| side.iter().map(|one| one.1).collect()));
+            let mut row_in_slot = vec![None; count];
+            slots[0].iter().zip(rows).for_each(|(&slot, (row, _))| row_in_slot[slot] = Some(row));
+            slots[1].iter().zip(steps).for_each(|(&slot, (step, _))| matches[step] = row_in_slot[slot]);
+        }
+        matches
+    }
+
+    pub fn finish(self) -> Combined {
+        let Self { mut rows, places: mut indices, .. } = self;
+        let mut order: Vec<usize> = (0..rows.len()).collect();
+        if indices.len() > 1 {
+            order.sort_by_key(|&row| rows[row].step.extent);
+        }
+        // A host that lacks a step at either end was not being captured then.
+        let on_all_hosts = |&row: &usize| rows[row].host_count == indices.len();
+        let shared = order.iter().position(on_all_hosts).zip(order.iter().rposition(on_all_hosts));
+        for (index, &row) in order.iter().enumerate() {
+            let period_ps = order.get(index + 1).and_then(|&next| {
+                let on_both = rows[row].next.filter(|known| known.next_row as usize == next);
+                let on_any = (rows[row].step.start_ps, rows[next].step.start_ps);
+                let (start_ps, next_ps) = on_both.map_or(on_any, |known| (known.start_ps, known.next_start_ps));
+                next_ps.checked_sub(start_ps)?.try_into().ok()
+            });
+            let step = &mut rows[row].step;
+            (step.index, step.period_ps) = (index, period_ps);
+            step.is_partial |= shared.is_some_and(|(first, last)| index < first || index > last);
+        }
+        indices.values_mut().flatten().for_each(|place| *place = rows[*place as usize].step.index as u32);
+        let mut steps: Vec<Step> = rows.into_iter().map(|row| row.step).collect();
+        steps.sort_unstable_by_key(|step| step.index);
+        Combined { steps, indices }
+    }
+}
+
+impl Row {
+    fn new(own: HostStep, devices: DeviceTotals) -> Self {
+        let span = own.span;
+        let step = Step {
+            index: 0,
+            start_ps: span.begin_ps(),
+            period_ps: None,
+            is_partial: own.is_partial,
+            is_outlier: false,
+            devices,
+            hosts: vec![own],
+            slowest: 0,
+            extent: span,
+        };
+        Self { step, host_count: 1, first_span: span, next: None }
+    }
+
+    fn add(&mut self, own: HostStep, devices: &DeviceTotals, keeps_all_hosts: bool) {
+        let step = &mut self.step;
+        self.host_count += 1;
+        step.extent = step.extent.hull(own.span);
+        step.start_ps = step.extent.begin_ps();
+        step.is_partial |= own.is_partial;
+        step.devices.add(devices);
+        let is_slowest = own.span.duration_ps() > step.duration_ps();
+        if keeps_all_hosts {
+            step.slowest = if is_slowest { step.hosts.len() } else { step.slowest };
+            step.hosts.push(own);
+        } else if is_slowest {
+            step.hosts[0] = own;
         }
     }
-    let rows = |by_host: BTreeMap<usize, Vec<HostStep>>| {
-        let hosts: Vec<Vec<HostStep>> = by_host.into_values().collect();
-        if hosts.iter().all(|steps| steps.len() == 1) {
-            vec![hosts.into_iter().flatten().collect()]
-        } else {
-            match_by_time(hosts)
-        }
-    };
-    uses.into_values().flat_map(rows).collect()
-}
 
-fn match_by_time(hosts: Vec<Vec<HostStep>>) -> Vec<Vec<HostStep>> {
-    let spans: Vec<Vec<_>> = hosts.iter().map(|steps| steps.iter().map(|step| step.span).collect()).collect();
-    let (places, count) = align_by_time(&spans);
-    let mut rows = vec![Vec::new(); count];
-    hosts.into_iter().flatten().zip(places.concat()).for_each(|(step, place)| rows[place].push(step));
-    rows
-}
-
-/// Between the earliest starts of the hosts that have both steps, so that the skew of a host's clock cancels.
-fn period_ps(step: &Step, next: &Step) -> Option<u64> {
-    let first_start = |of: &Step, also_in: &Step| {
-        let others: foldhash::HashSet<&str> = also_in.hosts.iter().map(|step| step.host.as_str()).collect();
-        of.hosts.iter().filter(|step| others.contains(step.host.as_str())).map(|step| step.span.begin_ps()).min()
-    };
-    let is_simple = step.hosts.len() == 1 && next.hosts.len() == 1;
-    let starts = (!is_simple).then(|| first_start(step, next).zip(first_start(next, step))).flatten();
-    let (start_ps, next_ps) = starts.unwrap_or((step.start_ps, next.start_ps));
-    next_ps.checked_sub(start_ps)?.try_into().ok()
+    /// A host that lacks the next step goes on to a later one, and does not count.
+    fn follow_with(&mut self, new: Succession) {
+        let wait_ps = |one: Succession| one.next_start_ps.saturating_sub(one.start_ps);
+        self.next = Some(match self.next {
+            Some(known) if known.next_row == new.next_row => Succession {
+                start_ps: known.start_ps.min(new.start_ps),
+                next_start_ps: known.next_start_ps.min(new.next_start_ps),
+                ..known
+            },
+            Some(known) if wait_ps(known) <= wait_ps(new) => known,
+            _ => new,
+        });
+    }
 }

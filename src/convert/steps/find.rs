@@ -30,6 +30,12 @@ pub(super) struct Found {
     pub marker_lines: Vec<u32>,
 }
 
+impl Found {
+    pub fn has_device_work(&self) -> bool {
+        self.steps.iter().any(|step| step.shares.iter().any(Option::is_some))
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct FoundStep {
     pub kind: String,

@@ -2,8 +2,10 @@
 
 use anyhow::Result;
 use foldhash::HashSet;
+use rayon::prelude::*;
 
 use super::find::Found;
+use super::layers::Layers;
 use super::markers::Threads;
 use crate::convert::coverage::{Coverage, push_joined};
 use crate::convert::functions::is_compilation;
@@ -54,7 +56,7 @@ const DISPATCHERS: [&str; 8] = [
     "KernelLaunch",
 ];
 
-fn sign(name: &str, device_ops: Option<&HashSet<&str>>) -> Sign {
+fn sign(name: &str, device_ops: Option<&HashSet<String>>) -> Sign {
     let has = |fragments: &[&str]| fragments.iter().any(|fragment| name.contains(fragment));
     if name.starts_with("IteratorGetNext") && !name.ends_with("Send") && !name.ends_with("Recv") {
         Sign::Input
@@ -75,18 +77,32 @@ fn sign(name: &str, device_ops: Option<&HashSet<&str>>) -> Sign {
     }
 }
 
-/// The time of each host class. The classes overlap; the breakdown gives each instant to the first.
-pub(super) fn host_activity(threads: &[Threads], found: &Found) -> Result<Vec<(Activity, Coverage)>> {
-    let accelerators = || found.devices.iter().filter(|device| device.is_accelerator());
-    let sites = accelerators().flat_map(|device| device.sites.iter()).filter(|site| site.op.kind == OpKind::Framework);
-    let device_ops: Option<HashSet<&str>> =
-        accelerators().next().map(|_| sites.map(|site| site.op.name.as_str()).collect());
-    let mut wholes: Vec<Timespan> = found.steps.iter().map(|step| step.marker.unwrap_or(step.span)).collect();
-    wholes.sort();
-    let marker_lines: HashSet<u32> = found.marker_lines.iter().copied().collect();
+/// What the steps and the devices tell about the host's events.
+pub(super) struct HostContext {
+    /// The framework ops that ran on accelerators, if there are any of those.
+    device_ops: Option<HashSet<String>>,
+    /// The steps' markers, or the steps, in order.
+    wholes: Vec<Timespan>,
+    marker_lines: HashSet<u32>,
+}
+
+impl HostContext {
+    pub fn of(found: &Found) -> Self {
+        let accelerators = || found.devices.iter().filter(|device| device.is_accelerator());
+        let ops = accelerators().flat_map(|device| device.sites.iter()).map(|site| &site.op);
+        let ops = ops.filter(|op| op.kind == OpKind::Framework).map(|op| op.name.clone());
+        let mut wholes: Vec<Timespan> = found.steps.iter().map(|step| step.marker.unwrap_or(step.span)).collect();
+        wholes.sort();
+        let marker_lines = found.marker_lines.iter().copied().collect();
+        Self { device_ops: accelerators().next().map(|_| ops.collect()), wholes, marker_lines }
+    }
+}
+
+pub(super) fn host_layers(threads: &[Threads], context: &HostContext) -> Result<Layers> {
+    let HostContext { device_ops, wholes, marker_lines } = context;
     let [mut input, mut compile, mut copies, mut launch, mut other] = [const { Vec::new() }; 5];
     for plane in threads {
-        for (line, mut signs) in (plane.first_line..).zip(read_signs(plane, device_ops.as_ref(), &wholes)?) {
+        for (line, mut signs) in (plane.first_line..).zip(read_signs(plane, device_ops.as_ref(), wholes)?) {
             let is_driving = if marker_lines.is_empty() {
                 !signs[Sign::Dispatch as usize].is_empty()
             } else {
@@ -104,21 +120,23 @@ pub(super) fn host_activity(threads: &[Threads], found: &Found) -> Result<Vec<(A
             other.append(&mut take(Sign::Other));
         }
     }
-    let ((input, compile), (launch, other)) =
-        rayon::join(|| (input.into(), compile.into()), || rayon::join(|| launch.into(), || other.into()));
-    Ok(vec![
-        (Activity::HostToDevice, copies.into()),
+    let classes = [
+        (Activity::HostToDevice, copies),
         (Activity::Input, input),
         (Activity::Compile, compile),
         (Activity::KernelLaunch, launch),
         (Activity::HostCompute, other),
-    ])
+    ];
+    let mut layers = Layers::default();
+    let merged: Vec<_> = classes.into_par_iter().map(|(activity, spans)| (activity, spans.into())).collect();
+    merged.into_iter().for_each(|(activity, coverage)| layers[activity as usize] = coverage);
+    Ok(layers)
 }
 
-/// For each line, the spans of each sign. `wholes` are the steps' markers, or the steps, in order.
+/// For each line, the spans of each sign.
 fn read_signs(
     plane: &Threads,
-    device_ops: Option<&HashSet<&str>>,
+    device_ops: Option<&HashSet<String>>,
     wholes: &[Timespan],
 ) -> Result<Vec<[Vec<Timespan>; SIGNS]>> {
     let signs: Vec<Sign> = plane.events.iter().map(|metadata| sign(&metadata.name(), device_ops)).collect();

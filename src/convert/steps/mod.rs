@@ -8,30 +8,37 @@ mod assign;
 mod breakdown;
 mod clock;
 mod combine;
+mod device_parts;
+mod device_totals;
 mod devices;
 mod find;
 mod host_activity;
 mod infer;
+mod layers;
 mod links;
 mod markers;
+mod members;
 mod module_runs;
 mod outline;
+mod percentiles;
+mod report;
 mod select;
 mod summary;
 
 use std::ops::Index;
 
-use anyhow::Result;
 use regex::Regex;
 
-use super::evidence::{self, Evidence};
-use super::ops::{Activity, is_cpu_device};
-use crate::run::{Host, Run};
+use super::evidence;
+use super::ops::Activity;
 use crate::xplane::{PlaneKind, Timespan};
+pub use device_totals::DeviceTotals;
+pub use members::Member;
 pub(super) use outline::{Outline, outline};
-pub(super) use select::narrow_to;
+pub(super) use report::outlined_step_events;
+pub use report::step_events;
 pub use select::{StepRange, narrow_to_steps};
-pub use summary::{Member, Summary};
+pub use summary::Summary;
 
 /// How to find steps, and which of them to report.
 #[derive(Clone, Debug, Default)]
@@ -42,15 +49,24 @@ pub struct StepOptions {
     pub range: Option<StepRange>,
 }
 
-/// What [`step_events`] works out besides each step and its hosts.
+impl StepOptions {
+    /// Why no steps were found.
+    fn lack(&self) -> String {
+        self.marker.as_ref().map_or(evidence::NO_STEPS.into(), evidence::no_marker)
+    }
+}
+
+/// What [`step_events`] works out and keeps of each step.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum StepDetail {
-    /// Nothing more.
+    /// Its slowest host and the totals of its devices. Memory then does not grow with the number of hosts.
+    Totals,
+    /// Each of its hosts and devices.
     #[default]
     Steps,
-    /// The breakdown of each device.
+    /// Those, and the breakdown of each device.
     Devices,
-    /// The classified spans of each host.
+    /// Those, and the classified spans of each host.
     Spans,
 }
 
@@ -129,15 +145,24 @@ pub struct Step {
     pub is_partial: bool,
     /// Whether it took far longer than the others.
     pub is_outlier: bool,
-    /// The step on each host that has it.
+    /// Over the devices of all hosts.
+    pub devices: DeviceTotals,
+    /// The step on each host that has it, or with [`StepDetail::Totals`] on the slowest.
     pub hosts: Vec<HostStep>,
     slowest: usize,
+    /// From its earliest start on any host to its latest end.
+    extent: Timespan,
 }
 
 impl Step {
     /// The host on which it took longest, which gives the step its name, duration and breakdown.
     pub fn slowest(&self) -> &HostStep {
         &self.hosts[self.slowest]
+    }
+
+    /// The user's number, else its index.
+    pub(crate) fn number_or_index(&self) -> i64 {
+        self.slowest().number.unwrap_or(self.index as i64)
     }
 
     /// The time on its slowest host.
@@ -167,19 +192,13 @@ pub struct HostStep {
     pub breakdown: Breakdown,
     /// The time from its end to the start of the next step.
     pub gap: Breakdown,
-    /// Its part on each device that took part.
+    /// Its part on each device that took part, unless with [`StepDetail::Totals`].
     pub devices: Vec<DeviceStep>,
     /// With [`StepDetail::Spans`]: the stretches that make up `breakdown`, in order.
     pub spans: Vec<(Timespan, Activity)>,
 }
 
 impl HostStep {
-    /// Its time on the host's threads: its marker, unless XLA:CPU does its work there.
-    pub(super) fn on_threads(&self) -> Timespan {
-        let is_on_cpu = self.devices.iter().any(|device| is_cpu_device(&device.device));
-        self.marker.filter(|_| !is_on_cpu).unwrap_or(self.span)
-    }
-
     /// Its kind and number, as in `train 41`.
     pub fn name(&self) -> String {
         self.number.map_or(self.kind.clone(), |number| format!("{} {number}", self.kind))
@@ -193,8 +212,6 @@ pub struct DeviceStep {
     pub device: String,
     /// From its first op in the step to its last, or its own step marker.
     pub span: Timespan,
-    /// The same in the times that its events are recorded with, which a TPU's own clock can correct.
-    pub(super) recorded_span: Timespan,
     /// The time in `span` during which it computed.
     pub compute_ps: u64,
     /// The time in collectives during which it did not compute.
@@ -212,47 +229,4 @@ impl DeviceStep {
     pub fn is_sparse_core(&self) -> bool {
         PlaneKind::of(&self.device) == PlaneKind::SparseCore
     }
-}
-
-/// Finds the steps of a run, and classifies their time.
-pub fn step_events(run: &Run, options: &StepOptions, detail: StepDetail) -> Result<StepReport> {
-    let (mut hosts, mut bases, mut evidence) = (Vec::new(), Vec::new(), Evidence::default());
-    let read_host = |host: &Host| {
-        let threads = markers::threads_of(host)?;
-        let found = find::find_steps(host, &threads, options.marker.as_ref())?;
-        let (steps, outside_share) = breakdown::classify(host, &threads, &found, detail)?;
-        Ok((steps, found.basis, outside_share, Evidence::of(host)))
-    };
-    let input_notes = run.map_hosts(read_host, |(steps, host_basis, outside_share, host_evidence)| {
-        evidence.merge(host_evidence);
-        if let Some(first) = steps.first().filter(|_| outside_share > 0.25) {
-            evidence.note(format!(
-                "{}: {:.0}% of the devices' busy time is before the first step or after the last",
-                first.host,
-                100.0 * outside_share
-            ));
-        }
-        bases.extend(steps.first().map(|first| first.host.clone()).zip(host_basis));
-        hosts.push(steps);
-    })?;
-    let mut steps = combine::combine(hosts);
-    let used: foldhash::HashSet<&str> = steps.iter().flat_map(|step| &step.hosts).map(|step| &*step.host).collect();
-    for (host, _) in bases.extract_if(.., |(host, _)| !used.contains(host.as_str())) {
-        evidence.note(format!("{host} ran nothing on a device, so its own steps are left out; --host shows them"));
-    }
-    let basis = bases.into_iter().next().map(|(_, basis)| basis);
-    let all_names: Vec<String> = steps.iter().take(5).map(|step| step.slowest().name()).collect();
-    if let Some(range) = &options.range {
-        range.retain(&mut steps)?;
-    }
-    if let Some(window) = run.selection().window {
-        steps.retain(|step| step.hosts.iter().any(|host| host.span.overlaps(window)));
-    }
-    steps.retain(|step| run.selection().wants_name([step.slowest().name().as_str()]));
-    if steps.is_empty() {
-        let lack = options.marker.as_ref().map_or(evidence::NO_STEPS.into(), evidence::no_marker);
-        evidence.explain_no_rows(run, &lack, all_names.iter().map(String::as_str));
-    }
-    let summary = summary::summarize(&mut steps, &mut evidence);
-    Ok(StepReport { steps, basis, summary, notes: evidence.into_notes(input_notes) })
 }

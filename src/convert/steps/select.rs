@@ -4,13 +4,11 @@ use std::fmt;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, bail, ensure};
-use foldhash::HashMap;
 
 use super::outline::outline;
 use super::summary::main_kind;
 use super::{Step, StepOptions};
-use crate::convert::evidence;
-use crate::run::{HostWindows, Run};
+use crate::run::Run;
 use crate::xplane::Timespan;
 
 /// Steps from the first to the last, both included: by the user's numbers if the run has any, else by index.
@@ -64,63 +62,19 @@ impl StepRange {
 ///
 /// Also returns the number of steps.
 pub fn narrow_to_steps(run: Run, options: &StepOptions, only_complete: bool) -> Result<(Run, usize)> {
-    let mut steps = outline(&run, options, false)?.steps;
+    let (mut steps, outline) = outline(&run, options, false)?;
     if steps.is_empty() {
-        let lack = options.marker.as_ref().map_or(evidence::NO_STEPS.into(), evidence::no_marker);
-        return Ok((run.within(HashMap::default(), Some(lack)), 0));
+        return Ok((outline.narrow(run, &[], Some(options.lack())), 0));
     }
     if let Some(range) = options.range {
         range.retain(&mut steps)?;
     }
     if only_complete {
         let window = run.selection().window.unwrap_or(Timespan::ALL);
-        steps.retain(|step| !step.is_partial && step.hosts.iter().all(|host| window.includes(host.span)));
+        steps.retain(|step| !step.is_partial && window.includes(step.extent));
         let kind = main_kind(steps.iter().map(|step| step.slowest().kind.as_str())).map(str::to_owned);
         steps.retain(|step| Some(&step.slowest().kind) == kind.as_ref());
     }
     let lack = steps.is_empty().then(|| "no selected step is complete; 'xprof step-events' lists them".into());
-    let windows = windows_of(&run, &Vec::from_iter(&steps));
-    Ok((run.within(windows, lack), steps.len()))
-}
-
-/// As [`narrow_to_steps`], for steps that are already known.
-pub(in crate::convert) fn narrow_to(run: Run, steps: &[&Step]) -> Run {
-    let windows = windows_of(&run, steps);
-    run.within(windows, None)
-}
-
-fn windows_of(run: &Run, steps: &[&Step]) -> HashMap<String, HostWindows> {
-    let mut windows = HashMap::<String, HostWindows>::default();
-    // Consecutive steps make one window, so that what happens between them counts too.
-    for stretch in steps.chunk_by(|step, next| step.index + 1 == next.index) {
-        let mut hulls = HashMap::<(&str, Part), Option<Timespan>>::default();
-        for host in stretch.iter().flat_map(|step| &step.hosts) {
-            let on_devices = host.devices.iter().map(|device| (Part::Device(&device.device), device.recorded_span));
-
-            for (part, span) in on_devices.chain([(Part::Threads, host.on_threads()), (Part::Rest, host.span)]) {
-                span.extend(hulls.entry((&host.host, part)).or_default());
-            }
-        }
-        // A host without these steps, such as a coordinator, counts for the time that they took on the others.
-        let whole = stretch.iter().flat_map(|step| &step.hosts).map(|host| host.span).reduce(Timespan::hull);
-        for host in run.host_names() {
-            _ = [Part::Threads, Part::Rest].map(|part| *hulls.entry((host, part)).or_insert(whole));
-        }
-        for ((host, part), hull) in hulls {
-            let windows = windows.entry(host.into()).or_default();
-            match part {
-                Part::Threads => windows.threads.extend(hull),
-                Part::Device(name) => windows.devices.entry(name.into()).or_default().extend(hull),
-                Part::Rest => windows.rest.extend(hull),
-            }
-        }
-    }
-    windows
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Part<'s> {
-    Threads,
-    Device(&'s str),
-    Rest,
+    Ok((outline.narrow(run, &Vec::from_iter(&steps), lack), steps.len()))
 }

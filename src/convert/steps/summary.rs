@@ -1,11 +1,11 @@
-//! What the complete steps have in common, and which steps, devices and hosts stand out.
+//! What the complete steps have in common, and which steps stand out.
 
 use std::collections::BTreeMap;
 
-use super::{Breakdown, Step};
+use super::percentiles::{median, percentile, sorted};
+use super::{Breakdown, Member, Step};
 use crate::convert::evidence::Evidence;
 use crate::convert::ops::Activity;
-use crate::xplane::PlaneKind;
 
 /// Figures over the complete steps of the commonest kind. Percentiles are nearest-rank.
 #[derive(Clone, Debug)]
@@ -47,35 +47,6 @@ impl Summary {
     }
 }
 
-/// The medians of one device or host.
-#[derive(Clone, Debug)]
-pub struct Member {
-    /// The name of the host.
-    pub host: String,
-    /// The name of the device, if it is one.
-    pub device: Option<String>,
-    /// The time that it spends in a step.
-    pub duration_ps: u64,
-    /// That time without collectives, in which it may be waiting for the others.
-    pub own_work_ps: u64,
-    /// Whether its own work takes clearly longer than that of its peers.
-    pub is_straggler: bool,
-}
-
-fn percentile(sorted: &[u64], percent: usize) -> Option<u64> {
-    sorted.get((sorted.len() * percent).div_ceil(100).saturating_sub(1)).copied()
-}
-
-fn sorted(values: impl IntoIterator<Item = u64>) -> Vec<u64> {
-    let mut values: Vec<u64> = values.into_iter().collect();
-    values.sort_unstable();
-    values
-}
-
-fn median(values: impl IntoIterator<Item = u64>) -> Option<u64> {
-    percentile(&sorted(values), 50)
-}
-
 /// The kind with the most complete steps.
 pub(super) fn main_kind<'s>(complete_kinds: impl Iterator<Item = &'s str>) -> Option<&'s str> {
     let mut counts = BTreeMap::<&str, usize>::new();
@@ -84,7 +55,7 @@ pub(super) fn main_kind<'s>(complete_kinds: impl Iterator<Item = &'s str>) -> Op
     counts.into_iter().rev().max_by_key(|(kind, count)| (*count, kind.starts_with("train"))).map(|(kind, _)| kind)
 }
 
-/// Also flags the outliers.
+/// Also flags the outliers. The hosts and devices are left to the caller.
 pub(super) fn summarize(steps: &mut [Step], evidence: &mut Evidence) -> Option<Summary> {
     let complete = || steps.iter().filter(|step| !step.is_partial);
     let Some(kind) = main_kind(complete().map(|step| step.slowest().kind.as_str())).map(str::to_owned) else {
@@ -124,8 +95,8 @@ pub(super) fn summarize(steps: &mut [Step], evidence: &mut Evidence) -> Option<S
         steps_per_s: (sum(&periods) > 0).then(|| periods.len() as f64 * 1e12 / sum(&periods) as f64),
         bound: bound(&time),
         time,
-        devices: devices(&counted),
-        hosts: hosts(&counted),
+        devices: Vec::new(),
+        hosts: Vec::new(),
         kind: kind.clone(),
     };
     let (duration_limit, period_limit) = (outlier_limit(&durations), outlier_limit(&periods));
@@ -158,59 +129,4 @@ fn bound(time: &Breakdown) -> Activity {
     let largest =
         groups.into_iter().max_by_key(|group| group.iter().map(|&class| u128::from(time[class])).sum::<u128>());
     largest.into_iter().flatten().copied().max_by_key(|&class| time[class]).unwrap_or(Idle)
-}
-
-fn devices(steps: &[&Step]) -> Vec<Member> {
-    let hosts = steps.iter().flat_map(|step| &step.hosts);
-    members(hosts.flat_map(|host| {
-        host.devices.iter().map(|device| {
-            let duration_ps = device.span.duration_ps();
-            (
-                (host.host.as_str(), Some(device.device.as_str())),
-                duration_ps,
-                duration_ps - device.exposed_communication_ps,
-            )
-        })
-    }))
-}
-
-fn hosts(steps: &[&Step]) -> Vec<Member> {
-    members(steps.iter().flat_map(|step| &step.hosts).map(|host| {
-        let duration_ps = host.span.duration_ps();
-        ((host.host.as_str(), None), duration_ps, duration_ps - host.breakdown[Activity::Collectives])
-    }))
-}
-
-fn members<'s>(parts: impl Iterator<Item = ((&'s str, Option<&'s str>), u64, u64)>) -> Vec<Member> {
-    let (mut places, mut samples) = (foldhash::HashMap::default(), Vec::<(_, Vec<u64>, Vec<u64>)>::new());
-    for (name, duration_ps, own_work_ps) in parts {
-        let place = *places.entry(name).or_insert(samples.len());
-        if place == samples.len() {
-            samples.push((name, Vec::new(), Vec::new()));
-        }
-        samples[place].1.push(duration_ps);
-        samples[place].2.push(own_work_ps);
-    }
-    let member = |((host, device), durations, own_work): ((&str, Option<&str>), Vec<u64>, Vec<u64>)| Member {
-        host: host.into(),
-        device: device.map(str::to_owned),
-        duration_ps: median(durations).unwrap_or(0),
-        own_work_ps: median(own_work).unwrap_or(0),
-        is_straggler: false,
-    };
-    let mut members: Vec<Member> = samples.into_iter().map(member).collect();
-    // SparseCores do other work than TensorCores, and a device that hardly takes part is no peer of those that do.
-    for is_sparse_core in [false, true] {
-        let is_peer = |member: &Member| {
-            member.device.as_ref().is_some_and(|name| PlaneKind::of(name) == PlaneKind::SparseCore) == is_sparse_core
-        };
-        let most_ps =
-            members.iter().filter(|member| is_peer(member)).map(|member| member.duration_ps).max().unwrap_or(0);
-        let peers = members.iter().filter(|member| is_peer(member) && member.duration_ps >= most_ps / 20);
-        let usual_ps = median(peers.map(|member| member.own_work_ps)).unwrap_or(0);
-        for member in members.iter_mut().filter(|member| is_peer(member)) {
-            member.is_straggler = member.own_work_ps.saturating_sub(usual_ps) > (usual_ps / 10).max(most_ps / 50);
-        }
-    }
-    members
 }

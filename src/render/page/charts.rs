@@ -66,9 +66,8 @@ pub(super) fn steps(report: &StepReport) -> String {
         }
         marks += "</g>";
     }
-    let label = |(place, step): (usize, &&Step)| {
-        ((place as f64 + 0.5) * pitch / WIDTH, step.slowest().number.unwrap_or(step.index as i64).to_string())
-    };
+    let label =
+        |(place, step): (usize, &&Step)| ((place as f64 + 0.5) * pitch / WIDTH, step.number_or_index().to_string());
     let labels: Vec<_> = bars.iter().enumerate().step_by(bars.len().div_ceil(12)).map(label).collect();
     let used = Activity::ALL.into_iter().filter(|&class| bars.iter().any(|step| step.slowest().breakdown[class] > 0));
     let legend: String = used

@@ -1,10 +1,10 @@
 //! `step-events`.
 
-use std::collections::BTreeMap;
-
 use super::{short_device, side_table};
 use crate::convert::Activity;
-use crate::convert::steps::{Breakdown, DeviceStep, HostStep, Member, Step, StepReport, StepSource, Summary};
+use crate::convert::steps::{
+    Breakdown, DeviceStep, DeviceTotals, HostStep, Member, Step, StepReport, StepSource, Summary,
+};
 use crate::render::cell::Cell;
 use crate::render::stack::{self, STACK_CELLS};
 use crate::render::table::{Column, Table, column};
@@ -22,22 +22,6 @@ fn breakdown_cell(breakdown: &Breakdown) -> Cell<'static> {
 
 fn label(step: &Step) -> String {
     step.slowest().number.map_or(format!("#{}", step.index), |number| number.to_string())
-}
-
-/// The mean over a step's GPUs or TensorCores.
-fn device_mean(step: &Step, time_ps: fn(&DeviceStep) -> u64) -> Option<u128> {
-    let devices = || step.hosts.iter().flat_map(|host| &host.devices).filter(|device| !device.is_sparse_core());
-    devices().map(|device| u128::from(time_ps(device))).sum::<u128>().checked_div(devices().count() as u128)
-}
-
-/// The mean over the devices that have categories.
-fn categories<'s>(devices: impl Iterator<Item = &'s DeviceStep>) -> Vec<(&'s str, u128)> {
-    let (mut sums, mut count) = (BTreeMap::<&str, u128>::new(), 0);
-    for device in devices.filter(|device| !device.categories_ps.is_empty() && !device.is_sparse_core()) {
-        count += 1;
-        device.categories_ps.iter().for_each(|(name, time_ps)| *sums.entry(name).or_default() += u128::from(*time_ps));
-    }
-    sums.into_iter().map(|(name, sum_ps)| (name, sum_ps / count)).collect()
 }
 
 fn categories_cell<'s>(categories: Vec<(&'s str, impl Into<Cell<'s>>)>) -> Option<Cell<'s>> {
@@ -85,11 +69,9 @@ pub(crate) fn steps(report: &StepReport) -> Report<'_> {
         column("partial", |step: &Step| step.is_partial),
         column("outlier", |step: &Step| step.is_outlier),
         column("gap_breakdown_ps", |step: &Step| breakdown_cell(&step.slowest().gap)),
-        column("exposed_communication_ps", |step| device_mean(step, |device| device.exposed_communication_ps)),
-        column("overlapped_communication_ps", |step| device_mean(step, |device| device.overlapped_communication_ps)),
-        column("category_ps", |step: &Step| {
-            categories_cell(categories(step.hosts.iter().flat_map(|host| &host.devices)))
-        }),
+        column("exposed_communication_ps", |step: &Step| step.devices.exposed_communication_ps()),
+        column("overlapped_communication_ps", |step: &Step| step.devices.overlapped_communication_ps()),
+        column("category_ps", |step: &Step| categories_cell(step.devices.categories_ps().collect())),
         column("slowest_host", |step: &Step| &step.slowest().host)
             .shown("Slowest", Unit::Name)
             .if_varied()
@@ -284,18 +266,16 @@ fn verdict(report: &StepReport, summary: &Summary) -> Vec<Block> {
         (Some(device), 1) => short_device(device).to_owned(),
         (device, _) => format!("{} {}", member.host, device.as_deref().map_or("", short_device)).trim_end().to_owned(),
     };
-    let counted_steps = || report.steps.iter().filter(|step| summary.covers(step));
-    let mean = |time_ps| {
-        counted_steps().filter_map(|step| device_mean(step, time_ps)).sum::<u128>() as f64 / summary.steps as f64
-    };
-    let (exposed_ps, overlapped_ps) =
-        (mean(|device| device.exposed_communication_ps), mean(|device| device.overlapped_communication_ps));
+    let mut devices = DeviceTotals::default();
+    report.steps.iter().filter(|step| summary.covers(step)).for_each(|step| devices.add(&step.devices));
+    let [exposed_ps, overlapped_ps] = [devices.exposed_communication_ps(), devices.overlapped_communication_ps()]
+        .map(|mean_ps| mean_ps.unwrap_or(0) as f64);
     let communication = format!(
         "{} exposed and {} overlapped, per step and device",
         units::time(exposed_ps),
         units::time(overlapped_ps)
     );
-    let mut by_category = categories(counted_steps().flat_map(|step| &step.hosts).flat_map(|host| &host.devices));
+    let mut by_category: Vec<_> = devices.categories_ps().collect();
     by_category.sort_by_key(|(_, time_ps)| std::cmp::Reverse(*time_ps));
     let facts = [
         (if is_inferred { "Inferred from" } else { "Marked by" }, report.basis.clone()),
