@@ -1,5 +1,6 @@
 //! Sets of instants.
 
+use super::lists::partition_near;
 use crate::xplane::{Timespan, coalesce};
 
 /// Adds a span to a list, as part of the last one if it starts within that.
@@ -24,6 +25,13 @@ impl From<Vec<Timespan>> for Coverage {
 }
 
 impl Coverage {
+    /// What any of several covers of a span.
+    pub fn joined<'c>(parts: impl IntoIterator<Item = &'c Self>, span: Timespan) -> Self {
+        let mut spans = Vec::new();
+        parts.into_iter().for_each(|part| spans.extend(part.within(span)));
+        spans.into()
+    }
+
     pub fn spans(&self) -> &[Timespan] {
         &self.0
     }
@@ -34,6 +42,11 @@ impl Coverage {
 
     pub fn total_ps(&self) -> u64 {
         self.0.iter().map(|span| span.duration_ps()).sum()
+    }
+
+    /// Gives back the memory that joining spans freed.
+    pub fn shrunk(self) -> Self {
+        Self(self.spans().to_vec())
     }
 
     pub fn union(&self, other: &Self) -> Self {
@@ -58,8 +71,13 @@ impl Coverage {
 
     /// The parts of `span` that are covered.
     pub fn within(&self, span: Timespan) -> impl Iterator<Item = Timespan> {
-        let later = &self.0[self.0.partition_point(|ours| ours.end_ps() <= span.begin_ps())..];
-        later.iter().map_while(move |ours| ours.intersection(span).filter(|part| part.duration_ps() > 0))
+        let hull = self.0.first().zip(self.0.last()).map(|(first, last)| first.hull(*last));
+        let all =
+            if span.duration_ps() > 0 && hull.is_some_and(|hull| hull.overlaps(span)) { self.spans() } else { &[] };
+        let later = &all[all.partition_point(|ours| ours.end_ps() <= span.begin_ps())..];
+        later[..partition_near(later, 0, |ours| ours.begin_ps() < span.end_ps())]
+            .iter()
+            .map(move |ours| Timespan::between(ours.begin_ps().max(span.begin_ps()), ours.end_ps().min(span.end_ps())))
     }
 
     /// The parts of `span` that are not covered.

@@ -12,6 +12,7 @@ mod graph;
 mod inventory;
 mod iterators;
 mod kernel_stats;
+mod lists;
 mod memory;
 mod modules;
 mod nesting;

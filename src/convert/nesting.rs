@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::lists::append;
 use crate::xplane::{Event, Line, Order, Piece, Plane, Timespan};
 
 /// What `pick` makes of the events of each line, in stored order. Pre-aggregated events have no time, and stay out.
@@ -22,10 +23,10 @@ pub(super) fn pick_events<W: Send, T: Send>(
             }
             Ok(())
         })?;
-        Ok((piece.line_index, picked))
+        Ok((piece.line_index, piece.share_read, picked))
     };
-    plane.scan(wanted, Order::Interleaved, new_worker, read, |(line, mut picked)| {
-        lines[line].append(&mut picked);
+    plane.scan(wanted, Order::Interleaved, new_worker, read, |(line, share_read, picked)| {
+        append(&mut lines[line], picked, share_read);
         Ok(())
     })?;
     Ok(lines)

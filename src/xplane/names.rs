@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use anyhow::Result;
 use foldhash::HashMap;
+use rayon::prelude::*;
 
 use super::event::Event;
-
 use super::schema::StatType;
 use super::source::Source;
 use super::stat::{Stat, Stats, Value, text};
@@ -148,6 +148,11 @@ impl<'s> EventNames<'s> {
     /// The metadata of an event.
     pub fn of(&self, event: &Event) -> EventMetadata<'_> {
         self.at(self.index(event))
+    }
+
+    /// Works out something for each entry of [`iter`](Self::iter), on all threads if there are many.
+    pub(crate) fn map<'n, T: Send>(&'n self, of: impl Fn(EventMetadata<'n>) -> T + Sync) -> Vec<T> {
+        (0..self.0.entries.len()).into_par_iter().with_min_len(4096).map(|index| of(self.at(index))).collect()
     }
 
     /// Every entry in stored order, then an empty one for the events whose id is not defined.

@@ -36,6 +36,8 @@ pub struct Piece<'a> {
     pub line_index: usize,
     /// Whether the line ends with this piece.
     pub is_last: bool,
+    /// The part of the line's bytes up to the end of this piece.
+    pub(crate) share_read: f64,
     window: Message<'a>,
     bounds: &'a [(usize, usize)],
     saw_negative_duration: &'a AtomicBool,
@@ -264,7 +266,8 @@ impl Reader {
         plane.source.progress.advance(range.end - range.start);
         let (line_index, is_last) = (ticket.line_index, range.end == line.events.end);
         let (bounds, saw_negative_duration) = (&self.bounds, &plane.saw_negative_duration);
-        use_piece(&Piece { line, line_index, is_last, window, bounds, saw_negative_duration }).map(Some)
+        let share_read = (range.end - line.events.start) as f64 / line.size_bytes() as f64;
+        use_piece(&Piece { line, line_index, is_last, share_read, window, bounds, saw_negative_duration }).map(Some)
     }
 }
 

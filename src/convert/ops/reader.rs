@@ -89,7 +89,7 @@ pub(in crate::convert) struct SiteCache {
 impl<'p> OpReader<'p> {
     pub fn new(plane: &Plane, events: &'p EventNames, stats: &'p StatNames, is_wanted: SiteFilter<'p>) -> Self {
         let producer = producer(plane, events, stats);
-        let rules = events.iter().map(|metadata| producer.rule(metadata.name_bytes)).collect();
+        let rules = events.map(|metadata| producer.rule(metadata.name_bytes));
         let identifying_stats = producer.identifying_stats().iter().fold(0, |bits, &kind| bits | 1 << kind as u8);
         let (excluding_stat, registry) = (producer.excluding_stat(), Mutex::default());
         Self { is_wanted, events, stats, producer, rules, identifying_stats, excluding_stat, registry }

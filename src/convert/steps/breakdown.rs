@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use super::device_parts::{DeviceParts, has_copies_without_direction};
 use super::find::{Found, FoundStep};
 use super::host_activity::{HostContext, host_layers};
-use super::layers::{Layers, break_down, paint};
+use super::layers::{Layer, break_down, paint};
 use super::links::Links;
 use super::markers::Threads;
 use super::members::{Sample, Samples};
@@ -37,14 +37,14 @@ pub(super) fn classify(host: &Host, threads: &[Threads], found: Found, detail: S
     let read = |(index, device): (usize, _)| {
         DeviceParts::new(device, steps.iter().map(|step| step.shares[index]).collect(), links.as_ref())
     };
-    let (mut devices, device_layers): (Vec<DeviceParts>, Vec<Layers>) = selected.into_par_iter().map(read).unzip();
+    let (mut devices, device_layers): (Vec<DeviceParts>, Vec<Vec<Layer>>) = selected.into_par_iter().map(read).unzip();
     drop(links);
     // The host comes last, when the ops and the links have given back their memory.
     let own_layers = host_layers(threads, &context)?;
     if detail == StepDetail::Devices {
-        devices.iter_mut().zip(&device_layers).for_each(|(device, layers)| device.break_down(layers, &own_layers));
+        devices.par_iter_mut().zip(&device_layers).for_each(|(device, layers)| device.break_down(layers, &own_layers));
     }
-    let layers: Vec<&Layers> = device_layers.iter().chain([&own_layers]).collect();
+    let layers: Vec<&Layer> = device_layers.iter().flatten().chain(&own_layers).collect();
     let next_starts = spans.iter().skip(1).map(|next| next.begin_ps()).chain([i64::MIN]);
     let with_gaps =
         spans.iter().zip(next_starts).flat_map(|(span, next_ps)| [*span, Timespan::between(span.end_ps(), next_ps)]);

@@ -5,9 +5,9 @@
 use anyhow::Result;
 
 use super::devices::{DeviceOp, Marked, is_background};
-use crate::convert::nesting::pick_events;
+use crate::convert::lists::partition_near;
 use crate::convert::ops::OpReader;
-use crate::xplane::{Event, Plane, Timespan};
+use crate::xplane::{Order, Piece, Plane, Timespan};
 
 /// Whether two lengths of one event differ by more than drift and rounding explain.
 pub(super) fn disagree(recorded: Timespan, exact: Timespan) -> bool {
@@ -15,28 +15,44 @@ pub(super) fn disagree(recorded: Timespan, exact: Timespan) -> bool {
 }
 
 /// Moves a plane's ops, steps and modules to the device's clock, set to agree with the host's at the first op.
-pub(super) fn use_device_clock<'m>(
+pub(super) fn use_device_clock(
     plane: &Plane,
     reader: &OpReader,
     lines: &mut [Vec<DeviceOp>],
-    marked: impl Iterator<Item = &'m mut Marked>,
+    marked: Vec<&mut Marked>,
 ) -> Result<()> {
-    let both_times = |cache: &mut _, event: &Event, recorded: Timespan| {
-        Ok(reader.read::<false>(cache, event)?.map(|op| (recorded, op.device_span)))
+    let backgrounds = plane.lines.iter().zip(&*lines).filter(|(line, _)| is_background(plane, line));
+    let without_device_time = backgrounds.flat_map(|(_, ops)| ops).map(|op| op.span);
+    let mut anchors = Anchors::around(without_device_time.chain(marked.iter().map(|marked| marked.recorded_span)));
+    let (mut first, mut counts, mut inexact) = (None, vec![0; lines.len()], Vec::new());
+    let read = |cache: &mut _, piece: &Piece| {
+        let mut times = Vec::with_capacity(piece.event_count());
+        piece.for_each(|event| {
+            times.extend(event.timespan().zip(reader.read::<false>(cache, event)?.map(|op| op.device_span)));
+            Ok(())
+        })?;
+        Ok((piece.line_index, times))
     };
-    let times = pick_events(plane, |line| reader.holds_ops(line), || reader.new_cache(), both_times)?;
-    let mut pairs: Vec<(Timespan, Timespan)> =
-        times.iter().flatten().filter_map(|(recorded, exact)| Some((*recorded, (*exact)?))).collect();
-    pairs.sort();
-    let Some(offset_ps) = pairs.first().map(|(recorded, exact)| recorded.begin_ps().saturating_sub(exact.begin_ps()))
-    else {
+    let keep = |(line, times): (usize, Vec<(Timespan, Option<Timespan>)>)| {
+        for (op, (recorded, exact)) in lines[line][counts[line]..].iter_mut().zip(times) {
+            match exact {
+                Some(exact) => {
+                    op.span = exact;
+                    first = Some(first.unwrap_or((recorded, exact)).min((recorded, exact)));
+                    anchors.add(recorded.begin_ps(), exact.begin_ps());
+                    anchors.add(recorded.end_ps(), exact.end_ps());
+                }
+                None => inexact.push((line, counts[line], recorded)),
+            }
+            counts[line] += 1;
+        }
+        Ok(())
+    };
+    plane.scan(|line| reader.holds_ops(line), Order::Stored, || reader.new_cache(), read, keep)?;
+    let Some(offset_ps) = first.map(|(recorded, exact)| recorded.begin_ps().saturating_sub(exact.begin_ps())) else {
         return Ok(());
     };
-    let mut instants: Vec<(i64, i64)> = pairs
-        .iter()
-        .flat_map(|(recorded, exact)| [(recorded.begin_ps(), exact.begin_ps()), (recorded.end_ps(), exact.end_ps())])
-        .collect();
-    instants.sort();
+    let instants = anchors.into_sorted();
     // An instant without a device time keeps its distance from the nearest one that has both.
     let correct = |at_ps: i64| {
         let after = instants.partition_point(|(recorded_ps, _)| *recorded_ps < at_ps);
@@ -49,14 +65,12 @@ pub(super) fn use_device_clock<'m>(
         })
     };
     let correct_span = |span: Timespan| Timespan::between(correct(span.begin_ps()), correct(span.end_ps()));
-    for ((line, ops), times) in plane.lines.iter().zip(lines).zip(times) {
-        if is_background(plane, line) {
-            ops.iter_mut().for_each(|op| op.span = correct_span(op.span));
-        }
-        for (op, (recorded, exact)) in ops.iter_mut().zip(times) {
-            op.span = exact.map_or_else(|| correct_span(recorded), |exact| exact.shifted(offset_ps));
-        }
+    for (line, ops) in plane.lines.iter().zip(&mut *lines) {
+        let is_recorded = is_background(plane, line);
+        ops.iter_mut()
+            .for_each(|op| op.span = if is_recorded { correct_span(op.span) } else { op.span.shifted(offset_ps) });
     }
+    inexact.into_iter().for_each(|(line, nth, recorded)| lines[line][nth].span = correct_span(recorded));
     for marked in marked {
         let corrected = correct_span(marked.recorded_span);
         let has_exact_length = marked.span != marked.recorded_span;
@@ -64,4 +78,34 @@ pub(super) fn use_device_clock<'m>(
             if has_exact_length { Timespan::new(corrected.begin_ps(), marked.span.duration_ps()) } else { corrected };
     }
     Ok(())
+}
+
+/// Of the instants that have both times, as (recorded, exact), those next to the instants that are to be corrected.
+struct Anchors {
+    wanted_ps: Vec<i64>,
+    /// The first and the last anchor before each wanted instant, and after the last.
+    between: Vec<[(i64, i64); 2]>,
+    /// Where the last anchor went. The next is likely to go there too.
+    place: usize,
+}
+
+impl Anchors {
+    const NONE: [(i64, i64); 2] = [(i64::MAX, i64::MAX), (i64::MIN, i64::MIN)];
+
+    fn around(spans: impl Iterator<Item = Timespan>) -> Self {
+        let mut wanted_ps: Vec<i64> = spans.flat_map(|span| [span.begin_ps(), span.end_ps()]).collect();
+        wanted_ps.sort_unstable();
+        Self { between: vec![Self::NONE; wanted_ps.len() + 1], wanted_ps, place: 0 }
+    }
+
+    fn add(&mut self, recorded_ps: i64, exact_ps: i64) {
+        self.place = partition_near(&self.wanted_ps, self.place, |&wanted_ps| wanted_ps <= recorded_ps);
+        let [first, last] = &mut self.between[self.place];
+        (*first, *last) = ((*first).min((recorded_ps, exact_ps)), (*last).max((recorded_ps, exact_ps)));
+    }
+
+    fn into_sorted(mut self) -> Vec<(i64, i64)> {
+        self.between.retain(|anchors| *anchors != Self::NONE);
+        self.between.into_flattened()
+    }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::devices::Device;
-use super::layers::{Layers, break_down};
+use super::layers::{Layer, break_down};
 use super::links::Links;
 use super::members::Sample;
 use super::{Breakdown, DeviceStep, DeviceTotals};
@@ -27,9 +27,9 @@ pub(super) struct DeviceParts {
 
 impl DeviceParts {
     /// Also returns the device's layers, which take the place of its ops.
-    pub fn new(device: Device, shares: Vec<Option<Timespan>>, links: Option<&Links>) -> (Self, Layers) {
+    pub fn new(mut device: Device, shares: Vec<Option<Timespan>>, links: Option<&Links>) -> (Self, Vec<Layer>) {
         let spans = or_empty(&shares);
-        let (categories_ps, layers) = rayon::join(|| category_times(&device, &spans), || layers_of(&device, links));
+        let (categories_ps, layers) = (category_times(&device, &spans), take_layers(&mut device, links));
         let [compute, collectives] =
             [Activity::DeviceCompute, Activity::Collectives].map(|activity| &layers[activity as usize]);
         let parts = Self {
@@ -42,11 +42,11 @@ impl DeviceParts {
             categories_ps,
             breakdowns: None,
         };
-        (parts, layers)
+        (parts, Activity::ALL.into_iter().zip(layers).collect())
     }
 
-    pub fn break_down(&mut self, own: &Layers, host: &Layers) {
-        self.breakdowns = Some(break_down(&[own, host], &or_empty(&self.shares)));
+    pub fn break_down(&mut self, own: &[Layer], host: &[Layer]) {
+        self.breakdowns = Some(break_down(&Vec::from_iter(own.iter().chain(host)), &or_empty(&self.shares)));
     }
 
     fn exposed_ps(&self, step: usize) -> u64 {
@@ -93,10 +93,11 @@ pub(super) fn has_copies_without_direction(device: &Device) -> bool {
     device.sites.iter().any(is_copy)
 }
 
-fn layers_of(device: &Device, links: Option<&Links>) -> Layers {
+fn take_layers(device: &mut Device, links: Option<&Links>) -> [Coverage; Activity::ALL.len()] {
     let mut spans: [Vec<Timespan>; Activity::ALL.len()] = Default::default();
-    spans[Activity::Collectives as usize].clone_from(&device.background_collectives);
-    for ops in &device.lines {
+    spans[Activity::Collectives as usize] = std::mem::take(&mut device.background_collectives);
+    spans[Activity::DeviceCompute as usize].reserve(device.lines.iter().map(Vec::len).sum());
+    for ops in std::mem::take(&mut device.lines) {
         let activities = ops.iter().map(|op| match device.activities[op.site as usize] {
             Activity::DeviceToDevice => {
                 let launch =

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::Result;
+use rayon::prelude::*;
 
 use super::clock;
 use crate::convert::evidence::has_events;
+use crate::convert::lists::{append, sort_nearly_sorted};
 use crate::convert::nesting::pick_events;
 use crate::convert::ops::{Activity, OpReader, Site, cpu_device_name, resolve_instructions, runs_instructions};
 use crate::run::Host;
@@ -91,7 +93,7 @@ pub(super) fn read_devices(host: &Host) -> Result<Vec<Device>> {
     let wanted = |plane: &Plane| has_events(plane) && (plane.kind().is_device() || plane.kind() == PlaneKind::Host);
     let mut planes = host.map_planes(wanted, |plane| Ok((plane, read_plane(plane)?)))?;
     resolve_instructions(&host.space, planes.iter_mut().flat_map(|(_, read)| &mut read.sites), false)?;
-    let devices = planes.into_iter().flat_map(|(plane, read)| split_devices(plane, read));
+    let devices = planes.into_par_iter().flat_map_iter(|(plane, read)| split_devices(plane, read));
     Ok(devices
         .filter(|device| device.ops().next().is_some() || device.steps.len() + device.modules.len() > 0)
         .collect())
@@ -150,7 +152,7 @@ fn read_plane(plane: &Plane) -> Result<PlaneWork> {
         if plane.kind() == PlaneKind::Gpu { &[] } else { &["XLA Modules", "Sparse Core Modules"] };
     let (mut steps, mut modules) = (marked(&["Steps", "Sparse Core Steps"])?, marked(module_lines)?);
     if clocks_disagree.into_inner() {
-        clock::use_device_clock(plane, &reader, &mut lines, steps.iter_mut().chain(&mut modules))?;
+        clock::use_device_clock(plane, &reader, &mut lines, steps.iter_mut().chain(&mut modules).collect())?;
     }
     Ok(PlaneWork { sites: reader.into_sites(), lines, steps, modules })
 }
@@ -174,8 +176,9 @@ fn read_marked(stats: &StatNames, event: &Event, span: Timespan, name: &Arc<str>
     })
 }
 
-fn split_devices(plane: &Plane, PlaneWork { sites, lines, steps, modules }: PlaneWork) -> Vec<Device> {
+fn split_devices(plane: &Plane, PlaneWork { sites, mut lines, steps, modules }: PlaneWork) -> Vec<Device> {
     let activities: Arc<[Activity]> = sites.iter().map(Site::activity).collect();
+    let ordinals: Vec<u64> = sites.iter().map(|site| site.cpu_ordinal.unwrap_or(0)).collect();
     let sites: Arc<[Site]> = sites.into();
     let new_device = |name| Device {
         name,
@@ -188,30 +191,34 @@ fn split_devices(plane: &Plane, PlaneWork { sites, lines, steps, modules }: Plan
         modules: Vec::new(),
     };
     let (mut own, mut cpus) = (Device { steps, modules, ..new_device(plane.name.clone()) }, BTreeMap::new());
-    for (line, mut ops) in plane.lines.iter().zip(lines).filter(|(_, ops)| !ops.is_empty()) {
-        // Of two ops with the same span, a loop or a call is the outer one. The rest keeps stored order out of it.
-        let rank = |op: &DeviceOp| Some(&sites[op.site as usize].op).map(|what| (!what.is_container(), what, op.cause));
-        let order = |a: &DeviceOp, b: &DeviceOp| a.span.cmp(&b.span).then_with(|| rank(a).cmp(&rank(b)));
-        if !ops.is_sorted_by(|a, b| order(a, b).is_le()) {
-            ops.sort_by(order);
-        }
+    // Of two ops with the same span, a loop or a call is the outer one. The rest keeps stored order out of it.
+    let rank = |op: &DeviceOp| Some(&sites[op.site as usize].op).map(|what| (!what.is_container(), what, op.cause));
+    let order = |a: &DeviceOp, b: &DeviceOp| a.span.cmp(&b.span).then_with(|| rank(a).cmp(&rank(b)));
+    lines.par_iter_mut().for_each(|ops| sort_nearly_sorted(ops, order));
+    for (line, ops) in plane.lines.iter().zip(lines).filter(|(_, ops)| !ops.is_empty()) {
         if is_background(plane, line) {
             let collectives = ops.iter().filter(|op| activities[op.site as usize] == Activity::Collectives);
             own.background_collectives.extend(collectives.map(|op| op.span));
         } else if plane.kind().is_device() {
             own.lines.push(ops);
         } else {
-            let mut by_ordinal = BTreeMap::<_, Vec<_>>::new();
-            for run in ops.chunk_by(|a, b| sites[a.site as usize].cpu_ordinal == sites[b.site as usize].cpu_ordinal) {
-                by_ordinal
-                    .entry(sites[run[0].site as usize].cpu_ordinal.unwrap_or(0))
-                    .or_default()
-                    .extend_from_slice(run);
-            }
-            for (ordinal, ops) in by_ordinal {
+            for (ordinal, ops) in by_ordinal(ops, &ordinals) {
                 cpus.entry(ordinal).or_insert_with(|| new_device(cpu_device_name(ordinal))).lines.push(ops);
             }
         }
     }
     std::iter::once(own).chain(cpus.into_values()).collect()
+}
+
+/// Parts a thread's ops by their XLA:CPU devices. `ordinals` are those of the sites.
+fn by_ordinal(ops: Vec<DeviceOp>, ordinals: &[u64]) -> BTreeMap<u64, Vec<DeviceOp>> {
+    let (ordinal, mut parts, mut done) = (|op: &DeviceOp| ordinals[op.site as usize], BTreeMap::new(), 0);
+    if let Some(only) = ops.first().map(ordinal).filter(|&first| ops.iter().all(|op| ordinal(op) == first)) {
+        return [(only, ops)].into();
+    }
+    for run in ops.chunk_by(|a, b| ordinal(a) == ordinal(b)) {
+        done += run.len();
+        append(parts.entry(ordinal(&run[0])).or_default(), run.to_vec(), done as f64 / ops.len() as f64);
+    }
+    parts
 }

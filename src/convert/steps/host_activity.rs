@@ -5,7 +5,7 @@ use foldhash::HashSet;
 use rayon::prelude::*;
 
 use super::find::Found;
-use super::layers::Layers;
+use super::layers::Layer;
 use super::markers::Threads;
 use crate::convert::coverage::{Coverage, push_joined};
 use crate::convert::functions::is_compilation;
@@ -30,7 +30,11 @@ enum Sign {
     Nothing,
 }
 
-const SIGNS: usize = Sign::Nothing as usize;
+/// All but `Nothing`, in their order.
+const SIGNS: [Sign; Sign::Nothing as usize] = {
+    use Sign::*;
+    [Input, InputIfDriving, Compile, ToDevice, Launch, Dispatch, CpuOp, Other]
+};
 
 const WRAPPERS: [&str; 9] = [
     "EagerExecute",
@@ -98,48 +102,40 @@ impl HostContext {
     }
 }
 
-pub(super) fn host_layers(threads: &[Threads], context: &HostContext) -> Result<Layers> {
-    let HostContext { device_ops, wholes, marker_lines } = context;
-    let [mut input, mut compile, mut copies, mut launch, mut other] = [const { Vec::new() }; 5];
+pub(super) fn host_layers(threads: &[Threads], context: &HostContext) -> Result<Vec<Layer>> {
+    let mut layers = Vec::new();
     for plane in threads {
-        for (line, mut signs) in (plane.first_line..).zip(read_signs(plane, device_ops.as_ref(), wholes)?) {
-            let is_driving = if marker_lines.is_empty() {
-                !signs[Sign::Dispatch as usize].is_empty()
-            } else {
-                marker_lines.contains(&line)
-            };
-            let mut take = |sign: Sign| std::mem::take(&mut signs[sign as usize]);
-            input.append(&mut take(Sign::Input));
-            if is_driving { &mut input } else { &mut other }.append(&mut take(Sign::InputIfDriving));
-            compile.append(&mut take(Sign::Compile));
-            copies.append(&mut take(Sign::ToDevice));
-            let cpu_ops = Coverage::from(take(Sign::CpuOp));
-            launch.extend(Coverage::from(take(Sign::Dispatch)).difference(&cpu_ops).spans());
-            launch.append(&mut take(Sign::Launch));
-            other.extend(cpu_ops.spans());
-            other.append(&mut take(Sign::Other));
-        }
+        let lines = read_signs(plane, context.device_ops.as_ref(), &context.wholes)?.into_par_iter().enumerate();
+        layers
+            .par_extend(lines.flat_map_iter(|(line, signs)| layers_of(signs, plane.first_line + line as u32, context)));
     }
-    let classes = [
-        (Activity::HostToDevice, copies),
-        (Activity::Input, input),
-        (Activity::Compile, compile),
-        (Activity::KernelLaunch, launch),
-        (Activity::HostCompute, other),
-    ];
-    let mut layers = Layers::default();
-    let merged: Vec<_> = classes.into_par_iter().map(|(activity, spans)| (activity, spans.into())).collect();
-    merged.into_iter().for_each(|(activity, coverage)| layers[activity as usize] = coverage);
     Ok(layers)
 }
 
-/// For each line, the spans of each sign.
+fn layers_of(signs: Vec<(Sign, Coverage)>, line: u32, context: &HostContext) -> Vec<Layer> {
+    let with = |wanted: Sign| signs.iter().filter(move |(sign, _)| *sign == wanted).map(|(_, spans)| spans);
+    let dispatches = with(Sign::Dispatch).next().is_some();
+    let is_driving = if context.marker_lines.is_empty() { dispatches } else { context.marker_lines.contains(&line) };
+    let cpu_ops = Coverage::joined(with(Sign::CpuOp).filter(|_| dispatches), Timespan::ALL);
+    let layer = |(sign, spans): (Sign, Coverage)| match sign {
+        Sign::Input => (Activity::Input, spans),
+        Sign::InputIfDriving if is_driving => (Activity::Input, spans),
+        Sign::Compile => (Activity::Compile, spans),
+        Sign::ToDevice => (Activity::HostToDevice, spans),
+        Sign::Dispatch if !cpu_ops.is_empty() => (Activity::KernelLaunch, spans.difference(&cpu_ops)),
+        Sign::Launch | Sign::Dispatch => (Activity::KernelLaunch, spans),
+        Sign::InputIfDriving | Sign::CpuOp | Sign::Other | Sign::Nothing => (Activity::HostCompute, spans),
+    };
+    signs.into_iter().map(layer).collect()
+}
+
+/// For each line, the time of each sign, in the pieces in which it was read.
 fn read_signs(
     plane: &Threads,
     device_ops: Option<&HashSet<String>>,
     wholes: &[Timespan],
-) -> Result<Vec<[Vec<Timespan>; SIGNS]>> {
-    let signs: Vec<Sign> = plane.events.iter().map(|metadata| sign(&metadata.name(), device_ops)).collect();
+) -> Result<Vec<Vec<(Sign, Coverage)>>> {
+    let signs = plane.events.map(|metadata| sign(&metadata.name(), device_ops));
     let telling_stats = [CorrelationId, InputStageName, TfFunctionCall];
     let reads_stats = telling_stats.into_iter().any(|kind| plane.stats.defines(kind));
     let by_stats = |event: &Event| {
@@ -161,7 +157,7 @@ fn read_signs(
                 .is_some_and(|whole| span.includes(*whole) && (sign == Sign::Other || span != *whole))
     };
     let read = |_: &mut (), piece: &Piece| {
-        let mut spans: [Vec<Timespan>; SIGNS] = Default::default();
+        let mut spans: [Vec<Timespan>; SIGNS.len()] = Default::default();
         piece.for_each(|event| {
             let Some(span) = event.timespan().filter(|span| span.duration_ps() > 0) else { return Ok(()) };
             let mut sign = signs[plane.events.index(event)];
@@ -169,22 +165,21 @@ fn read_signs(
                 sign = by_stats(event)?.map_or(sign, |(_, sign)| sign);
             }
             if sign != Sign::Nothing && !(matches!(sign, Sign::Other | Sign::CpuOp) && is_around_step(span, sign)) {
+                // Without accelerators the two are one class, and joining them early saves memory.
+                let sign = if sign == Sign::CpuOp && device_ops.is_none() { Sign::Other } else { sign };
                 push_joined(&mut spans[sign as usize], span);
             }
             Ok(())
         })?;
-        Ok((piece.line_index, spans))
+        let used = SIGNS.into_iter().zip(spans).filter(|(_, spans)| !spans.is_empty());
+        let used: Vec<_> = used.map(|(sign, spans)| (sign, Coverage::from(spans).shrunk())).collect();
+        Ok((piece.line_index, used))
     };
-    let mut lines = vec![<[Vec<Timespan>; SIGNS]>::default(); plane.plane.lines.len()];
-    plane.plane.scan(
-        |_| true,
-        Order::Interleaved,
-        || (),
-        read,
-        |(line, spans): (usize, [Vec<Timespan>; SIGNS])| {
-            lines[line].iter_mut().zip(spans).for_each(|(all, mut new)| all.append(&mut new));
-            Ok(())
-        },
-    )?;
+    let mut lines = vec![Vec::new(); plane.plane.lines.len()];
+    let keep = |(line, mut signs): (usize, Vec<_>)| {
+        lines[line].append(&mut signs);
+        Ok(())
+    };
+    plane.plane.scan(|_| true, Order::Stored, || (), read, keep)?;
     Ok(lines)
 }

@@ -10,19 +10,18 @@ use crate::convert::coverage::{Coverage, sorted_edges};
 use crate::convert::ops::Activity;
 use crate::xplane::Timespan;
 
-/// The time during which each class applies, on a device or a host. Classes overlap.
-pub(super) type Layers = [Coverage; Activity::ALL.len()];
+/// Time during which a class applies. Layers overlap, those of one class too.
+pub(super) type Layer = (Activity, Coverage);
 
-/// Time is cut into slabs with at most this many spans of any layer, which threads share and a cache holds.
-const SLAB_SPANS: usize = 4096;
+/// Time is cut into slabs of about this many spans, which threads share and a cache holds.
+const SLAB_SPANS: usize = 1 << 14;
+/// Every layer is tried on every slab, so their number must not grow with the layers'.
+const MOST_SLABS: usize = 512;
+const SAMPLES_IN_SLAB: usize = 32;
 
 /// The time of each class within each of `spans`, which may overlap each other to any degree.
-pub(super) fn break_down(layers: &[&Layers], spans: &[Timespan]) -> Vec<Breakdown> {
-    let edges = sorted_edges(spans);
-    let starts = layers.iter().copied().flatten().flat_map(|layer| layer.spans().iter().step_by(SLAB_SPANS));
-    let mut cuts: Vec<i64> = starts.map(|span| span.begin_ps()).chain([i64::MIN, i64::MAX]).collect();
-    cuts.sort_unstable();
-    cuts.dedup();
+pub(super) fn break_down(layers: &[&Layer], spans: &[Timespan]) -> Vec<Breakdown> {
+    let (edges, cuts) = (sorted_edges(spans), cuts(layers));
     let edges_before = |at_ps: i64| edges.partition_point(|(edge_ps, _)| *edge_ps <= at_ps && at_ps > i64::MIN);
     let measure = |cut: &[i64]| {
         let ours = edges[edges_before(cut[0])..edges_before(cut[1])].iter().map(|(edge_ps, _)| *edge_ps);
@@ -46,7 +45,7 @@ pub(super) fn break_down(layers: &[&Layers], spans: &[Timespan]) -> Vec<Breakdow
 }
 
 /// The time of each class but idle from the start of a slab to each of some rising instants in it.
-fn times_before(layers: &[&Layers], slab: Timespan, instants_ps: impl Iterator<Item = i64> + Clone) -> Vec<Breakdown> {
+fn times_before(layers: &[&Layer], slab: Timespan, instants_ps: impl Iterator<Item = i64> + Clone) -> Vec<Breakdown> {
     let (mut times, mut so_far) = (vec![Breakdown::default(); instants_ps.clone().count()], Coverage::default());
     for activity in Activity::ALL {
         let class = within(layers, activity, slab);
@@ -60,14 +59,26 @@ fn times_before(layers: &[&Layers], slab: Timespan, instants_ps: impl Iterator<I
     times
 }
 
-fn within(layers: &[&Layers], activity: Activity, span: Timespan) -> Coverage {
-    let mut spans = Vec::new();
-    layers.iter().for_each(|layers| spans.extend(layers[activity as usize].within(span)));
-    spans.into()
+/// Where slabs start and end.
+fn cuts(layers: &[&Layer]) -> Vec<i64> {
+    let count: usize = layers.iter().map(|(_, layer)| layer.spans().len()).sum();
+    let stride = SLAB_SPANS.max(count / MOST_SLABS) / SAMPLES_IN_SLAB;
+    let samples = layers.iter().flat_map(|(_, layer)| layer.spans()).step_by(stride);
+    let mut starts: Vec<i64> = samples.map(|span| span.begin_ps()).collect();
+    starts.sort_unstable();
+    let inner = starts.into_iter().step_by(SAMPLES_IN_SLAB).skip(1);
+    let mut cuts: Vec<i64> = [i64::MIN].into_iter().chain(inner).chain([i64::MAX]).collect();
+    cuts.dedup();
+    cuts
+}
+
+fn within(layers: &[&Layer], activity: Activity, span: Timespan) -> Coverage {
+    let of_class = layers.iter().filter(|(class, _)| *class == activity);
+    Coverage::joined(of_class.map(|(_, layer)| layer), span)
 }
 
 /// The stretches of each of `spans` with their classes, in order.
-pub(super) fn paint(layers: &[&Layers], spans: &[Timespan]) -> Vec<Vec<(Timespan, Activity)>> {
+pub(super) fn paint(layers: &[&Layer], spans: &[Timespan]) -> Vec<Vec<(Timespan, Activity)>> {
     let (mut left, mut painted) = (Coverage::from(spans.to_vec()), Vec::new());
     for activity in Activity::ALL {
         let ours = match activity {

@@ -8,10 +8,11 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use super::markers::{Marker, Threads};
-use crate::convert::nesting::{innermost, pick_events};
+use crate::convert::lists::append;
+use crate::convert::nesting::innermost;
 use crate::convert::ops::{Activity, Cause};
 use crate::xplane::StatType::*;
-use crate::xplane::{Event, Timespan, Value};
+use crate::xplane::{Event, Order, Piece, Timespan, Value};
 
 /// Context types of our own, beside those that profiles store.
 const TPU_RUN: u64 = u64::MAX;
@@ -40,15 +41,14 @@ pub(super) struct Launch {
     pub direction: Option<Activity>,
 }
 
-/// What one host event has to do with others.
-#[derive(Clone, Copy)]
-enum Tie {
-    Launches(u32, Option<Activity>),
-    /// The contexts that it produces and consumes.
-    Contexts(Option<Context>, Option<Context>),
-    /// A thread pool's task starts, and lasts until the next `RegionStops`.
-    RegionStarts(Context),
-    RegionStops,
+/// What some events of one line have to do with others.
+#[derive(Default)]
+struct Ties {
+    launches: Vec<Launch>,
+    producers: Vec<(Context, Point)>,
+    consumers: Vec<(Timespan, Context)>,
+    /// A thread pool's task starts with a context, and lasts until the next event without one.
+    region_edges: Vec<(Timespan, Option<Context>)>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -72,39 +72,25 @@ impl Links {
     pub fn read(threads: &[Threads]) -> Result<Self> {
         let mut links = Self::default();
         for plane in threads {
-            let named: Vec<Named> = plane.events.iter().map(|metadata| named(&metadata.name())).collect();
-            let pick = |_: &mut (), event: &Event, span| {
-                Ok(read_tie(plane, event, named[plane.events.index(event)])?.map(|tie| (span, tie)))
+            let named = plane.events.map(|metadata| named(&metadata.name()));
+            let read = |_: &mut (), piece: &Piece| {
+                let (mut ties, line) = (Ties::default(), plane.first_line + piece.line_index as u32);
+                piece.for_each(|event| ties.add(plane, line, event, named[plane.events.index(event)]))?;
+                Ok((piece.line_index, piece.share_read, ties))
             };
-            for (line, ties) in (plane.first_line..).zip(pick_events(plane.plane, |_| true, || (), pick)?) {
-                links.add_line(line, ties);
-            }
+            let mut lines = vec![(Vec::new(), Vec::new()); plane.plane.lines.len()];
+            let keep = |(line, share_read, ties): (usize, f64, Ties)| {
+                append(&mut links.launches, ties.launches, share_read);
+                append(&mut links.producers, ties.producers, share_read);
+                append(&mut lines[line].0, ties.consumers, share_read);
+                append(&mut lines[line].1, ties.region_edges, share_read);
+                Ok(())
+            };
+            plane.plane.scan(|_| true, Order::Interleaved, || (), read, keep)?;
+            links.consumers.par_extend(lines.into_par_iter().map(|(consumers, edges)| with_regions(consumers, edges)));
         }
-        links.launches.par_sort_unstable();
-        links.producers.par_sort_unstable();
+        rayon::join(|| links.launches.par_sort_unstable(), || links.producers.par_sort_unstable());
         Ok(links)
-    }
-
-    fn add_line(&mut self, line: u32, mut ties: Vec<(Timespan, Tie)>) {
-        // A region that stops as the next one starts comes first.
-        ties.sort_by_key(|(span, tie)| (span.begin_ps(), !matches!(tie, Tie::RegionStops)));
-        let (mut consumers, mut open_regions) = (Vec::new(), Vec::new());
-        for (span, tie) in ties {
-            let point = Point { at_ps: span.begin_ps(), line };
-            match tie {
-                Tie::Launches(correlation, direction) => self.launches.push(Launch { correlation, point, direction }),
-                Tie::Contexts(produced, consumed) => {
-                    self.producers.extend(produced.map(|context| (context, point)));
-                    consumers.extend(consumed.map(|context| (span, context)));
-                }
-                Tie::RegionStarts(context) => open_regions.push((span, context)),
-                Tie::RegionStops => {
-                    consumers.extend(open_regions.pop().map(|(start, context)| (start.hull(span), context)))
-                }
-            }
-        }
-        consumers.sort();
-        self.consumers.push(consumers);
     }
 
     pub fn launch(&self, correlation: u32, kernel_begin_ps: i64) -> Option<&Launch> {
@@ -136,26 +122,56 @@ fn named(name: &str) -> Named {
     }
 }
 
-#[inline(always)]
-fn read_tie(plane: &Threads, event: &Event, named: Named) -> Result<Option<Tie>> {
-    if named == Named::StopRegion {
-        return Ok(Some(Tie::RegionStops));
+impl Ties {
+    #[inline(always)]
+    fn add(&mut self, plane: &Threads, line: u32, event: &Event, named: Named) -> Result<()> {
+        let Some(span) = event.timespan() else { return Ok(()) };
+        if named == Named::StopRegion {
+            self.region_edges.push((span, None));
+            return Ok(());
+        }
+        let wanted = [CorrelationId, ProducerType, ProducerId, ConsumerType, ConsumerId];
+        let [correlation, producer_type, producer, consumer_type, consumer] =
+            plane.stats.pick(event.stats(), wanted)?.map(Value::bits);
+        let (mut produced, consumed) = (producer_type.zip(producer), consumer_type.zip(consumer));
+        // Older TPU runtimes store no context here, and neither do their programs.
+        if named == Named::EnqueueProgram && produced.is_none() {
+            let [ordinal, run_id] = plane.stats.pick(event.stats(), [DeviceOrdinal, RunId])?.map(Value::bits);
+            produced = run_id.map(|run_id| tpu_run(ordinal.unwrap_or(0), run_id));
+        }
+        let point = Point { at_ps: span.begin_ps(), line };
+        match (correlation.map(Cause::id), named) {
+            (Some(correlation), Named::Copy(direction)) => {
+                self.launches.push(Launch { correlation, point, direction: Some(direction) })
+            }
+            (Some(correlation), _) => self.launches.push(Launch { correlation, point, direction: None }),
+            (None, Named::StartRegion) => self.region_edges.extend(consumed.map(|context| (span, Some(context)))),
+            (None, _) => {
+                self.producers.extend(produced.map(|context| (context, point)));
+                self.consumers.extend(consumed.map(|context| (span, context)));
+            }
+        }
+        Ok(())
     }
-    let wanted = [CorrelationId, ProducerType, ProducerId, ConsumerType, ConsumerId];
-    let [correlation, producer_type, producer, consumer_type, consumer] =
-        plane.stats.pick(event.stats(), wanted)?.map(Value::bits);
-    let (mut produced, consumed) = (producer_type.zip(producer), consumer_type.zip(consumer));
-    // Older TPU runtimes store no context here, and neither do their programs.
-    if named == Named::EnqueueProgram && produced.is_none() {
-        let [ordinal, run_id] = plane.stats.pick(event.stats(), [DeviceOrdinal, RunId])?.map(Value::bits);
-        produced = run_id.map(|run_id| tpu_run(ordinal.unwrap_or(0), run_id));
+}
+
+/// A line's consumers and regions, in timeline order.
+fn with_regions(
+    mut consumers: Vec<(Timespan, Context)>,
+    mut edges: Vec<(Timespan, Option<Context>)>,
+) -> Vec<(Timespan, Context)> {
+    // A region that stops as the next one starts comes first.
+    edges.sort_by_key(|(span, context)| (span.begin_ps(), context.is_some()));
+    let mut open = Vec::new();
+    consumers.reserve_exact(edges.len() / 2);
+    for (span, context) in edges {
+        match context {
+            Some(context) => open.push((span, context)),
+            None => consumers.extend(open.pop().map(|(start, context)| (start.hull(span), context))),
+        }
     }
-    Ok(match (correlation, named) {
-        (Some(correlation), Named::Copy(direction)) => Some(Tie::Launches(Cause::id(correlation), Some(direction))),
-        (Some(correlation), _) => Some(Tie::Launches(Cause::id(correlation), None)),
-        (None, Named::StartRegion) => consumed.map(Tie::RegionStarts),
-        (None, _) => produced.or(consumed).map(|_| Tie::Contexts(produced, consumed)),
-    })
+    consumers.sort();
+    consumers
 }
 
 /// Stretches of time that do not overlap, each with a number.

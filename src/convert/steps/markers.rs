@@ -86,7 +86,7 @@ fn scan_markers<'h>(
             Some(chosen) => chosen.is_match(name).then_some(Role::Chosen),
             None => role_by_name(name),
         };
-        let roles: Vec<Option<Role>> = plane.events.iter().map(|metadata| role(&metadata.name())).collect();
+        let roles = plane.events.map(|metadata| role(&metadata.name()));
         let marking_stats = [StepNum, IsRoot, StepName, TfFunctionCall];
         let reads_stats = chosen.is_none() && marking_stats.into_iter().any(|kind| plane.stats.defines(kind));
         let pick = |_: &mut (), event: &Event, span| {

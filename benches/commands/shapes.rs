@@ -1,0 +1,91 @@
+//! Built profiles of any size, in shapes that each strain another part of the program.
+
+use prost::Message;
+use xprof::hlo::proto::{Computation, HloModule, HloProto, Instruction, OpMetadata, Shape as ArrayShape};
+use xprof::xplane::SpaceBuilder;
+use xprof::xplane::StatType::{self, *};
+
+const STEP_EVENTS: i64 = 1000;
+const MODULE_INSTRUCTIONS: i64 = 100_000;
+
+/// Adds the nth of some units of work to a profile.
+pub type Shape = fn(&mut SpaceBuilder, i64, i64);
+
+pub const SHAPES: [(&str, Shape); 6] = [
+    ("gpu-job", gpu_job),
+    ("one-line", |profile, nth, _| host_op(profile, 1, nth % 50, nth)),
+    ("10k-lines", |profile, nth, _| host_op(profile, nth % 10_000, nth % 50, nth)),
+    ("1m-names", |profile, nth, _| host_op(profile, 1, nth % 1_000_000, nth)),
+    ("deep-stacks", deep_stacks),
+    ("large-hlo", large_hlo),
+];
+
+/// A trial tells how many units make the size.
+pub fn build(shape: Shape, size_bytes: usize) -> Vec<u8> {
+    let with_units = |units: usize| {
+        let mut profile = SpaceBuilder::new();
+        (0..units as i64).for_each(|nth| shape(&mut profile, nth, units as i64));
+        profile.to_bytes()
+    };
+    let scaled = |units: usize| (units as f64 * size_bytes as f64 / with_units(units).len() as f64) as usize;
+    // Names take a fixed part of the size, which one small trial would count too often.
+    with_units(scaled(scaled(size_bytes / 1000)))
+}
+
+fn host_op(profile: &mut SpaceBuilder, line: i64, name: i64, nth: i64) {
+    profile.host().line(line, "thread").event(format!("op{name}:MatMul"), 1000 * nth, 700);
+}
+
+fn gpu_job(profile: &mut SpaceBuilder, nth: i64, _units: i64) {
+    let (name, mut main) = (format!("fusion.{}", nth % STEP_EVENTS), profile.host().line(1, "main"));
+    if nth % STEP_EVENTS == 0 {
+        main.event("train", 1000 * nth, 1000 * STEP_EVENTS - 1).stat(StepNum, nth / STEP_EVENTS);
+    }
+    main.event("cuLaunchKernel", 1000 * nth, 100).stat(CorrelationId, nth);
+    let mut stream = profile.gpu(nth as u32 % 4).line(7, "Stream #7");
+    let kernel = stream.event(&name, 1000 * nth + 200, 700).stat(CorrelationId, nth);
+    kernel.interned(HloOp, &name).interned(StatType::HloModule, "jit_step");
+}
+
+fn deep_stacks(profile: &mut SpaceBuilder, nth: i64, _units: i64) {
+    let depth = nth % 500;
+    let name = format!("$model.py:{depth} call");
+    profile.host().line(1, "python").event(name, 1000 * (nth - depth) + depth, 400_000 - 2 * depth);
+}
+
+/// A unit is an instruction. Every module ran, and one instruction in a hundred has a kernel.
+fn large_hlo(profile: &mut SpaceBuilder, nth: i64, units: i64) {
+    let (program, place) = (nth / MODULE_INSTRUCTIONS + 1, nth % MODULE_INSTRUCTIONS);
+    if place == 0 {
+        profile.module("jit_step", program as u64, &module(MODULE_INSTRUCTIONS.min(units - nth)));
+    }
+    if place % 100 == 1 {
+        let (name, mut stream) = (format!("tanh.{place}"), profile.gpu(0).line(7, "Stream #7"));
+        let kernel = stream.event(&name, 1000 * nth, 700).stat(ProgramId, program);
+        kernel.interned(HloOp, &name).interned(StatType::HloModule, "jit_step");
+    }
+}
+
+fn module(instructions: i64) -> Vec<u8> {
+    const F32: i32 = 11;
+    let instruction = |place: i64| {
+        let op_name = format!("jit(step)/transformer/layer_{}/mlp/activation/tanh", place / 100).into();
+        let source_file = "/home/user/project/models/transformer.py".into();
+        let opcode = if place == 0 { "parameter" } else { "tanh" };
+        let instruction = Instruction {
+            name: format!("{opcode}.{place}"),
+            opcode: opcode.into(),
+            id: place + 1,
+            operand_ids: Vec::from_iter((place > 0).then_some(place)),
+            shape: Some(ArrayShape { element_type: F32, dimensions: vec![8, 128 + place % 64], ..Default::default() }),
+            metadata: Some(OpMetadata { op_name, source_file, source_line: 12, ..Default::default() }.into()),
+            ..Instruction::default()
+        };
+        instruction.encode_to_vec().into()
+    };
+    let (root_id, instructions) = (instructions, (0..instructions).map(instruction).collect());
+    let entry = Computation { name: "main".into(), id: 1, root_id, instructions, ..Computation::default() };
+    let computations = vec![entry.encode_to_vec().into()];
+    let module = HloModule { name: "jit_step".into(), entry_computation_id: 1, computations, ..Default::default() };
+    HloProto { hlo_module: Some(module), buffer_assignment: None }.encode_to_vec()
+}
