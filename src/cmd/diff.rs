@@ -1,5 +1,4 @@
-use std::fs::File;
-use std::io::{self, Read};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -11,10 +10,9 @@ use super::output;
 use super::session::Session;
 use crate::convert::diff::{Grouping, Snapshot, Thresholds, compare};
 use crate::render::views;
-use crate::run::Selection;
+use crate::run::{OpenOptions, Run, Selection, open_file, read_head};
 
 const EXIT_REGRESSED: u8 = 1;
-const HEAD_BYTES: u64 = 512;
 
 /// Compare two runs, and fail on a regression
 #[derive(clap::Args)]
@@ -104,28 +102,22 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
 }
 
 fn snapshot(args: &Args, path: &Path, target: Option<&Path>) -> Result<Snapshot> {
-    // A pipe can be read only once, and its start has to tell what it is.
     let is_pipe = path == "-" || path.metadata().is_ok_and(|kind| !kind.is_file() && !kind.is_dir());
-    let copy = is_pipe.then(|| copy_of_pipe(path)).transpose()?;
-    let (path, mut head) = (copy.as_ref().map_or(path, |copy| copy.path()), Vec::new());
-    if path.is_file() {
-        File::open(path)?.take(HEAD_BYTES).read_to_end(&mut head)?;
-    }
-    if Snapshot::starts_like_baseline(&head) {
+    let mut file = (is_pipe || path.is_file()).then(|| open_file(path)).transpose()?;
+    let mut head = file.as_mut().map(read_head).transpose()?.unwrap_or_default();
+    if let Some(file) = file.as_mut().filter(|_| Snapshot::starts_like_baseline(&head)) {
         output::check_is_no_input(args.report.output.path(), [path])?;
-        return Snapshot::from_json(&std::fs::read(path)?);
+        file.read_to_end(&mut head)?;
+        return Snapshot::from_json(&head);
     }
-    let selection = Selection { filter: None, ..args.selection.to_selection() };
-    let session = Session::open_paths(&[path], selection, &args.process, false)?;
+    let open = |progress| match file.filter(|_| is_pipe) {
+        Some(rest) => Run::from_pipe(path, head, rest, progress),
+        None => Run::open_with(&[path], &OpenOptions { progress, ..OpenOptions::default() }),
+    };
+    let session = Session::start(open, Selection { filter: None, ..args.selection.to_selection() }, &args.process)?;
     output::check_is_no_input(target, session.run.paths())?;
     session.tell_picked_runs();
     let groupings = if args.save_baseline.is_some() { Grouping::value_variants() } else { &[args.by] };
     let with_memory = args.save_baseline.is_some() || args.fail_memory_above.is_some();
     Snapshot::of(session.run, &args.selection.step_options(), groupings, with_memory)
-}
-
-fn copy_of_pipe(path: &Path) -> Result<tempfile::NamedTempFile> {
-    let mut copy = tempfile::NamedTempFile::new()?;
-    if path == "-" { io::copy(&mut io::stdin(), &mut copy) } else { io::copy(&mut File::open(path)?, &mut copy) }?;
-    Ok(copy)
 }

@@ -47,8 +47,8 @@ impl Session {
     }
 
     fn open_with(flags: &InputFlags, step_use: StepUse, accepts_modules: bool) -> Result<Self> {
-        let session =
-            Self::open_paths(&flags.profiles, flags.selection.to_selection(), &flags.process, accepts_modules)?;
+        let open = |progress| Run::open_with(&flags.profiles, &OpenOptions { progress, accepts_modules });
+        let session = Self::start(open, flags.selection.to_selection(), &flags.process)?;
         let (options, is_per_step) = (flags.selection.step_options(), step_use == StepUse::PerStep);
         if is_per_step || (step_use == StepUse::Window && options.range.is_some()) {
             let (run, steps) = narrow_to_steps(session.run, &options, is_per_step)?;
@@ -57,11 +57,10 @@ impl Session {
         Ok(session)
     }
 
-    pub fn open_paths(
-        paths: &[impl AsRef<Path>],
+    pub fn start(
+        open: impl FnOnce(Progress) -> Result<Run>,
         selection: Selection,
         flags: &ProcessFlags,
-        accepts_modules: bool,
     ) -> Result<Self> {
         // This thread is in the pool once that is built.
         if rayon::current_thread_index().is_none() {
@@ -70,7 +69,7 @@ impl Session {
         }
         let (progress, is_quiet) = (Progress::default(), flags.quiet);
         let bar = (!is_quiet && std::io::stderr().is_terminal()).then(|| Bar::start(progress.clone()));
-        let run = Run::open_with(paths, &OpenOptions { progress, accepts_modules })?.select(selection)?;
+        let run = open(progress)?.select(selection)?;
         Ok(Self { run, steps: None, is_quiet, bar: bar.into() })
     }
 

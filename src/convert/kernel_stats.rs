@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use super::evidence::{self, Evidence};
-use super::ops::{Op, OpKind, PlaneOps, Tally, detail, resolve_instructions, tally_ops};
+use super::ops::{Op, OpKind, Tally, detail, resolve_instructions, tally_ops};
 use crate::run::{Host, Run};
 use crate::xplane::{Plane, PlaneKind};
 
@@ -90,7 +90,7 @@ pub fn kernel_stats(run: &Run) -> Result<KernelStats> {
     let read_host = |host: &Host| {
         let wanted = |plane: &Plane| plane.kind() == PlaneKind::Gpu && host.wants_device(&plane.name);
         let mut planes = host.map_planes(wanted, |plane| tally_ops(host, plane))?;
-        resolve_instructions(&host.space, planes.iter_mut().flat_map(PlaneOps::sites_mut), false)?;
+        resolve_instructions(&host.space, planes.iter_mut().flat_map(|plane| plane.sites.iter_mut()), false)?;
         Ok((planes, Evidence::of(host)))
     };
     let input_notes = run.map_hosts(read_host, |(planes, host_evidence)| {
@@ -98,7 +98,7 @@ pub fn kernel_stats(run: &Run) -> Result<KernelStats> {
         if planes.iter().any(|plane| plane.skipped_aggregates) {
             evidence.note(evidence::SKIPPED_AGGREGATES);
         }
-        for (site, tally) in planes.into_iter().flat_map(|plane| plane.sites) {
+        for (site, tally) in planes.into_iter().flat_map(|plane| plane.sites.into_tallied()) {
             let Some(kernel) = site.kernel.filter(|kernel| kernel.is_launched()) else { continue };
             let details = kernel.details.unwrap_or_default();
             let new = Sums { tally: Tally::EMPTY, occupancy_percent: None, is_eligible: false, ops: BTreeSet::new() };

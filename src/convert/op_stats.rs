@@ -1,5 +1,7 @@
 //! The time of each op, over all devices and hosts.
 
+use std::hash::{Hash, Hasher};
+
 use anyhow::Result;
 use foldhash::HashMap;
 use rayon::prelude::*;
@@ -127,16 +129,16 @@ fn host_ops(host: &Host, peaks: Peaks) -> Result<HostOps> {
         Ok((tally_ops(host, plane)?, has_capabilities(plane).then(|| Device::read(host.name, plane)).transpose()?))
     };
     let (mut planes, hardware): (Vec<_>, Vec<_>) = host.map_planes(wanted, read)?.into_iter().unzip();
-    resolve_instructions(&host.space, planes.iter_mut().flat_map(PlaneOps::sites_mut), true)?;
+    resolve_instructions(&host.space, planes.iter_mut().flat_map(|plane| plane.sites.iter_mut()), true)?;
     let (mut ops, mut evidence) =
-        (Vec::with_capacity(planes.iter().map(|plane| plane.sites.len()).sum()), Evidence::of(host));
+        (Vec::with_capacity(planes.iter_mut().map(|plane| plane.sites.iter_mut().count()).sum()), Evidence::of(host));
     let (mut own_time, mut devices) = (Time::default(), Vec::<DeviceTime>::new());
     for (PlaneOps { sites, devices: plane_devices, skipped_aggregates }, device) in planes.into_iter().zip(&hardware) {
         if skipped_aggregates {
             evidence.note(evidence::SKIPPED_AGGREGATES);
         }
         let mut device_times = HashMap::<Option<u64>, Time>::default();
-        join_sites(sites, &Roof { device: device.as_ref(), overrides: peaks }, |cpu_ordinal, row| {
+        join_sites(sites.into_tallied(), &Roof { device: device.as_ref(), overrides: peaks }, |cpu_ordinal, row| {
             if host.wants_name(row.op.names()) {
                 let is_own = row.op.side == Side::Host;
                 let sum = if is_own { &mut own_time } else { device_times.entry(cpu_ordinal).or_default() };
@@ -157,7 +159,7 @@ fn host_ops(host: &Host, peaks: Peaks) -> Result<HostOps> {
 }
 
 /// Joins the sites of a plane into ops, and calls `visit` on each with its XLA:CPU device, if it has one.
-fn join_sites(sites: Vec<(Site, Tally)>, roof: &Roof, mut visit: impl FnMut(Option<u64>, OpTime)) {
+fn join_sites(sites: impl Iterator<Item = (Site, Tally)>, roof: &Roof, mut visit: impl FnMut(Option<u64>, OpTime)) {
     let mut kernels_by_op = HashMap::<Op, Vec<(Site, Tally)>>::default();
     for (mut site, tally) in sites {
         let op = std::mem::take(&mut site.op);
@@ -171,14 +173,36 @@ fn join_sites(sites: Vec<(Site, Tally)>, roof: &Roof, mut visit: impl FnMut(Opti
         .for_each(|(op, kernels)| visit(None, OpTime { time: Time::of_kernels(&op, &kernels, roof), op }));
 }
 
+/// Compares and hashes what makes two ops the same.
+struct Identity<'o>(&'o Op);
+
+impl<'o> Identity<'o> {
+    fn parts(&self) -> impl Eq + Hash + use<'o> {
+        let Op { side, kind, name, module, program_id, category, .. } = self.0;
+        (side, kind, name, module, program_id, category.as_ref().filter(|_| *kind != OpKind::Hlo))
+    }
+}
+
+impl PartialEq for Identity<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.parts() == other.parts()
+    }
+}
+
+impl Eq for Identity<'_> {}
+
+impl Hash for Identity<'_> {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.parts().hash(hasher);
+    }
+}
+
 /// Makes one row of the ops that are the same. Their details can differ, as when only one host embeds the HLO.
 fn merge_rows(rows: &mut Vec<OpTime>) {
     let mut first_rows = HashMap::with_capacity_and_hasher(rows.len(), Default::default());
-    let firsts = rows.iter().enumerate().map(|(index, OpTime { op, .. })| {
-        let op_type = op.category.as_deref().filter(|_| op.kind != OpKind::Hlo);
-        *first_rows.entry((op.side, op.kind, &*op.name, op.module.as_deref(), op.program_id, op_type)).or_insert(index)
-    });
+    let firsts = rows.iter().enumerate().map(|(index, row)| *first_rows.entry(Identity(&row.op)).or_insert(index));
     let firsts: Vec<usize> = firsts.collect();
+    drop(first_rows);
     for (index, &first) in firsts.iter().enumerate() {
         if let Ok([kept, other]) = rows.get_disjoint_mut([first, index]) {
             // The greater of two is the same in any order, and is known if either is.

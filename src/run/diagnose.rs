@@ -67,7 +67,7 @@ fn is_cut(source: &Source, damage: Damage) -> bool {
     damage.cause == Damage::OVERRUN && damage.offset == rest.start
 }
 
-fn describe(head: &[u8], path: Option<&Path>, damage: Option<Damage>) -> anyhow::Error {
+pub(super) fn describe(head: &[u8], path: Option<&Path>, damage: Option<Damage>) -> anyhow::Error {
     match (identify(head, path), damage) {
         (Some(description), _) => anyhow!(description),
         (None, Some(damage)) if starts_like_profile(head) => {

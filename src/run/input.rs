@@ -2,20 +2,15 @@
 
 use std::fmt;
 use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io::{self, Seek};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::diagnose::{self, HEAD_BYTES};
+use super::stream::{is_compressed, read_head, read_stream};
 use crate::hlo::Outline;
 use crate::xplane::{Progress, Source, SpaceBuilder, split_module_name};
-
-/// Pipes and compressed files are held in memory, up to this size. Plain files have no limit.
-const MAX_STREAM_BYTES: u64 = 64 << 30;
-
-/// A bucket or a web server can wrap a compressed file once more.
-const MAX_COMPRESSION_LAYERS: usize = 4;
 
 pub(super) struct Input {
     path: Option<PathBuf>,
@@ -44,21 +39,31 @@ fn label(path: &Path) -> String {
 impl Input {
     pub fn open(path: &Path, progress: &Progress) -> Result<Self> {
         let open = || {
-            let mut file = if path == "-" { standard_input()? } else { open_file(path)? };
+            let mut file = open_file(path)?;
             let is_seekable = file.metadata()?.is_file() && file.stream_position()? == 0;
             let head = read_head(&mut file)?;
-            let is_in_memory = !is_seekable || Compression::of(&head).is_some();
-            let source = if is_in_memory { read_stream(path, head, file, progress)?.into() } else { file.try_into()? };
-            let source = Some(Source::with_progress(source, progress.clone()));
+            let is_in_memory = !is_seekable || is_compressed(&head);
+            let source = if is_in_memory {
+                progress.expect(file.metadata()?.len());
+                read_stream(path, head, file, progress)?
+            } else {
+                file.try_into()?
+            };
+            let source = Source::with_progress(source, progress.clone());
             anyhow::Ok(Self {
                 path: Some(path.to_owned()),
-                source,
                 can_reopen: is_seekable && path != "-",
                 is_in_memory,
-                is_module: false,
+                ..source.into()
             })
         };
         open().with_context(|| label(path))
+    }
+
+    /// A pipe of which `head` has been read.
+    pub fn of_pipe(path: &Path, head: Vec<u8>, rest: File, progress: &Progress) -> Result<Self> {
+        let source = read_stream(path, head, rest, progress).with_context(|| label(path))?;
+        Ok(Self { path: Some(path.to_owned()), ..source.with_progress(progress.clone()).into() })
     }
 
     pub fn path(&self) -> Option<&Path> {
@@ -116,7 +121,11 @@ impl Input {
     }
 }
 
-fn open_file(path: &Path) -> Result<File> {
+/// `-` is standard input.
+pub(crate) fn open_file(path: &Path) -> Result<File> {
+    if path == "-" {
+        return standard_input();
+    }
     File::open(path).map_err(|error| match error.kind() {
         io::ErrorKind::NotFound if path.to_string_lossy().contains("://") => {
             anyhow!("URLs are not read. Pipe the file in, as in: gcloud storage cat URL | xprof op-stats -")
@@ -136,79 +145,4 @@ fn standard_input() -> Result<File> {
     #[cfg(windows)]
     let handle = std::os::windows::io::AsHandle::as_handle(&io::stdin()).try_clone_to_owned()?;
     Ok(handle.into())
-}
-
-fn read_head(reader: &mut impl Read) -> io::Result<Vec<u8>> {
-    let mut head = Vec::with_capacity(HEAD_BYTES);
-    reader.take(HEAD_BYTES as u64).read_to_end(&mut head)?;
-    Ok(head)
-}
-
-#[derive(Clone, Copy)]
-enum Compression {
-    Gzip,
-    Zstd,
-}
-
-impl Compression {
-    fn of(head: &[u8]) -> Option<Self> {
-        match head {
-            [0x1f, 0x8b, ..] => Some(Self::Gzip),
-            // The second is a skippable frame, with which pzstd starts.
-            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),
-            _ => None,
-        }
-    }
-
-    fn decoder<'r>(self, reader: impl Read + 'r) -> io::Result<Box<dyn Read + 'r>> {
-        Ok(match self {
-            Self::Gzip => Box::new(flate2::read::MultiGzDecoder::new(reader)),
-            Self::Zstd => {
-                let mut decoder = zstd::Decoder::new(reader)?;
-                // Admits files made with `zstd --long`.
-                decoder.window_log_max(if cfg!(target_pointer_width = "64") { 31 } else { 30 })?;
-                Box::new(decoder)
-            }
-        })
-    }
-
-    fn explain(compression: Option<Self>, error: io::Error) -> anyhow::Error {
-        let format = match compression {
-            _ if error.kind() == io::ErrorKind::OutOfMemory => {
-                return anyhow!("it does not fit in memory. Save it as a plain file, which is read in windows");
-            }
-            None => return anyhow!(error).context("cannot be read"),
-            Some(Self::Gzip) => "gzip",
-            Some(Self::Zstd) => "zstd",
-        };
-        let fault = if error.kind() == io::ErrorKind::UnexpectedEof { "cut off (truncated)" } else { "damaged" };
-        anyhow!("the {format} data is {fault}: {error}. Copy or download the file again")
-    }
-}
-
-fn read_stream(path: &Path, mut head: Vec<u8>, file: File, progress: &Progress) -> Result<Vec<u8>> {
-    progress.expect(file.metadata()?.len());
-    let (mut reader, mut outermost): (Box<dyn Read>, _) = (Box::new(Counted(file, progress)), None);
-    for layer in 0.. {
-        let Some(compression) = Compression::of(&head) else { break };
-        ensure!(layer < MAX_COMPRESSION_LAYERS, "it is compressed more than {MAX_COMPRESSION_LAYERS} times over");
-        outermost = outermost.or(Some(compression));
-        reader = compression.decoder(io::Cursor::new(head).chain(reader))?;
-        head = read_head(&mut reader).map_err(|error| Compression::explain(outermost, error))?;
-    }
-    diagnose::check_head(&head, path)?;
-    let mut bytes = head;
-    reader.take(MAX_STREAM_BYTES).read_to_end(&mut bytes).map_err(|error| Compression::explain(outermost, error))?;
-    if bytes.len() as u64 > MAX_STREAM_BYTES {
-        bail!("it holds more than {} GiB. Save it as a plain file, which has no limit", MAX_STREAM_BYTES >> 30);
-    }
-    Ok(bytes)
-}
-
-struct Counted<'p>(File, &'p Progress);
-
-impl Read for Counted<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).inspect(|&count| self.1.advance(count as u64))
-    }
 }

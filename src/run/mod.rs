@@ -16,8 +16,10 @@ mod find;
 mod input;
 mod logdir;
 mod select;
+mod stream;
 mod window;
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -28,9 +30,11 @@ use crate::xplane::{Plane, Progress, Source, Space};
 pub(crate) use atomic::{AtomicFile, Existing};
 pub(crate) use diagnose::{is_text, without_bom};
 use input::Input;
+pub(crate) use input::open_file;
 pub use logdir::RunDirectory;
 pub(crate) use logdir::file_stems;
 pub use select::{NamePattern, Selection, parse_duration_ps, parse_time_window};
+pub(crate) use stream::read_head;
 pub(crate) use window::HostWindows;
 pub use window::Window;
 
@@ -109,6 +113,11 @@ impl Run {
             }
         }
         Ok(Self { picked: found.picked, ..Self::new(files, progress) })
+    }
+
+    /// The run in a pipe, of which `head` has been read.
+    pub(crate) fn from_pipe(path: &Path, head: Vec<u8>, rest: File, progress: Progress) -> Result<Self> {
+        Ok(Self::new(vec![HostFile::new(Input::of_pipe(path, head, rest, &progress)?)?], progress))
     }
 
     /// A run of profiles that are already open, such as the bytes of a [`SpaceBuilder`](crate::xplane::SpaceBuilder).

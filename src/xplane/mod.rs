@@ -52,7 +52,7 @@ pub use names::{EventMetadata, EventNames, StatNames};
 pub use scan::{Order, Piece};
 pub use schema::{EventType, FunctionMode, PlaneKind, StatType};
 pub use slice::write_slice;
-pub(crate) use source::Hopper;
+pub(crate) use source::{BLOCK_BYTES, Hopper};
 pub use source::{Progress, Source};
 pub use space::{Line, LineDetails, Plane, Space};
 pub(crate) use stat::text;

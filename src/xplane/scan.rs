@@ -114,9 +114,31 @@ impl Plane {
         read: impl Fn(&mut W, &Piece) -> Result<B> + Sync,
         consume: impl FnMut(B) -> Result<()> + Send,
     ) -> Result<Vec<W>> {
-        let tickets = self.tickets(wanted, order);
+        let window_bytes = self.source.window_bytes;
+        self.scan_tickets(self.tickets(wanted, order, window_bytes), window_bytes, new_worker, read, consume)
+    }
+
+    /// As [`scan`](Self::scan) on all lines in stored order, in pieces of another size.
+    pub(crate) fn scan_in_windows<W: Send, B: Send>(
+        &self,
+        window_bytes: usize,
+        new_worker: impl Fn() -> W + Sync,
+        read: impl Fn(&mut W, &Piece) -> Result<B> + Sync,
+        consume: impl FnMut(B) -> Result<()> + Send,
+    ) -> Result<Vec<W>> {
+        self.scan_tickets(self.tickets(|_| true, Order::Stored, window_bytes), window_bytes, new_worker, read, consume)
+    }
+
+    fn scan_tickets<W: Send, B: Send>(
+        &self,
+        tickets: Vec<Ticket>,
+        window_bytes: usize,
+        new_worker: impl Fn() -> W + Sync,
+        read: impl Fn(&mut W, &Piece) -> Result<B> + Sync,
+        consume: impl FnMut(B) -> Result<()> + Send,
+    ) -> Result<Vec<W>> {
         let total_bytes: u64 = tickets.iter().map(|ticket| ticket.range.end - ticket.range.start).sum();
-        let workers = rayon::current_num_threads().min(total_bytes.div_ceil(self.source.window_bytes as u64) as usize);
+        let workers = rayon::current_num_threads().min(total_bytes.div_ceil(window_bytes as u64) as usize);
         let edges = self.lines.iter().map(|line| (line.events.start, line.events.start)).collect();
         let finished = BTreeMap::new();
         let state = State { next_ticket: 0, edges, finished, next_to_consume: 0, stopped: false, error: None };
@@ -130,7 +152,7 @@ impl Plane {
     /// Calls `visit` on every event in stored order, on this thread.
     pub fn for_each_event(&self, mut visit: impl FnMut(&Line, &Event) -> Result<()>) -> Result<()> {
         let (mut reader, mut edge) = (Reader::default(), 0);
-        for ticket in self.tickets(|_| true, Order::Stored) {
+        for ticket in self.tickets(|_| true, Order::Stored, self.source.window_bytes) {
             let start = edge.max(ticket.range.start);
             reader.read(
                 self,
@@ -143,8 +165,7 @@ impl Plane {
         Ok(())
     }
 
-    fn tickets(&self, wanted: impl Fn(&Line) -> bool, order: Order) -> Vec<Ticket> {
-        let window_bytes = self.source.window_bytes;
+    fn tickets(&self, wanted: impl Fn(&Line) -> bool, order: Order, window_bytes: usize) -> Vec<Ticket> {
         let mut tickets = Vec::new();
         for (line_index, line) in self.lines.iter().enumerate().filter(|(_, line)| wanted(line)) {
             let range = |start: u64| start..line.events.end.min(start + window_bytes as u64);

@@ -15,6 +15,9 @@ use super::wire::{Field, MAX_HEADER_BYTES, Message};
 /// A window stays in the L2 cache between the kernel's copy and the decoder.
 const WINDOW_BYTES: usize = 256 << 10;
 
+/// A stream is held in blocks of this size, because one growing buffer would need twice the memory.
+pub(crate) const BLOCK_BYTES: usize = 8 << 20;
+
 /// A count of the bytes read, which another thread can watch.
 #[derive(Clone, Debug, Default)]
 pub struct Progress(Arc<[AtomicU64; 2]>);
@@ -36,7 +39,8 @@ impl Progress {
 
 enum Storage {
     File(File),
-    Memory(Vec<u8>),
+    /// Blocks of equal size, but for the last.
+    Memory(Vec<Vec<u8>>),
 }
 
 /// The uncompressed bytes of one profile. Clones share them.
@@ -50,7 +54,7 @@ pub struct Source {
 
 impl From<Vec<u8>> for Source {
     fn from(bytes: Vec<u8>) -> Self {
-        Self::new(bytes.len() as u64, Storage::Memory(bytes))
+        Self::from_blocks(vec![bytes])
     }
 }
 
@@ -65,6 +69,11 @@ impl TryFrom<File> for Source {
 impl Source {
     fn new(size_bytes: u64, storage: Storage) -> Self {
         Self { storage: Arc::new(storage), size_bytes, window_bytes: WINDOW_BYTES, progress: Progress::default() }
+    }
+
+    /// All blocks but the last have one size, and there is at least one.
+    pub(crate) fn from_blocks(blocks: Vec<Vec<u8>>) -> Self {
+        Self::new(blocks.iter().map(|block| block.len() as u64).sum(), Storage::Memory(blocks))
     }
 
     /// Sets how much of a line one thread reads at a time. Results do not depend on it.
@@ -82,32 +91,51 @@ impl Source {
         self.size_bytes
     }
 
-    /// The bytes of `range`: borrowed if they are in memory, else read into `buffer`.
+    /// The bytes from `start` to the end of their block, if they are in memory.
+    fn in_memory(&self, start: u64) -> Option<&[u8]> {
+        let Storage::Memory(blocks) = &*self.storage else { return None };
+        let block_bytes = blocks.first()?.len().max(1) as u64;
+        blocks.get((start / block_bytes) as usize)?.get((start % block_bytes) as usize..)
+    }
+
+    fn borrow(&self, range: &Range<u64>) -> Option<&[u8]> {
+        self.in_memory(range.start)?.get(..(range.end - range.start) as usize)
+    }
+
+    /// The bytes of `range`: borrowed if they are in one block of memory, else read into `buffer`.
     pub(crate) fn read<'a>(&'a self, range: Range<u64>, buffer: &'a mut Vec<u8>) -> Result<Message<'a>> {
+        if let Some(bytes) = self.borrow(&range) {
+            return Ok(Message { bytes, offset: range.start });
+        }
         let length = usize::try_from(range.end - range.start)?;
-        let bytes = match &*self.storage {
-            Storage::Memory(bytes) => &bytes[range.start as usize..][..length],
-            Storage::File(file) => {
-                if buffer.len() < length {
-                    buffer.try_reserve_exact(length - buffer.len()).context("a field does not fit in memory")?;
-                    buffer.resize(length, 0);
-                }
-                match read_exact_at(file, &mut buffer[..length], range.start) {
-                    Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
-                        bail!("the file shrank while it was being read; try again when it is complete")
-                    }
-                    outcome => outcome?,
-                }
-                &buffer[..length]
+        if buffer.len() < length {
+            buffer.try_reserve_exact(length - buffer.len()).context("a field does not fit in memory")?;
+            buffer.resize(length, 0);
+        }
+        match self.fill(&mut buffer[..length], range.start) {
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                bail!("the file shrank while it was being read; try again when it is complete")
             }
-        };
-        Ok(Message { bytes, offset: range.start })
+            outcome => Ok(outcome.map(|()| Message { bytes: &buffer[..length], offset: range.start })?),
+        }
+    }
+
+    fn fill(&self, mut buffer: &mut [u8], start: u64) -> io::Result<()> {
+        if let Storage::File(file) = &*self.storage {
+            return read_exact_at(file, buffer, start);
+        }
+        let end = start + buffer.len() as u64;
+        while !buffer.is_empty() {
+            let part = self.in_memory(end - buffer.len() as u64).filter(|part| !part.is_empty());
+            _ = buffer.write(part.ok_or(io::ErrorKind::UnexpectedEof)?)?;
+        }
+        Ok(())
     }
 
     /// The bytes of `range`, to keep.
     pub(crate) fn load(&self, range: Range<u64>) -> Result<Cow<'_, [u8]>> {
-        if let Storage::Memory(bytes) = &*self.storage {
-            return Ok(Cow::Borrowed(&bytes[range.start as usize..range.end as usize]));
+        if let Some(bytes) = self.borrow(&range) {
+            return Ok(Cow::Borrowed(bytes));
         }
         let mut buffer = Vec::new();
         self.read(range, &mut buffer)?;
@@ -169,8 +197,8 @@ impl<'s> Hopper<'s> {
 
     /// The bytes of a small range.
     pub fn bytes(&mut self, range: Range<u64>) -> Result<&[u8]> {
-        if let Storage::Memory(_) = *self.source.storage {
-            return Ok(self.source.read(range, &mut self.buffer)?.bytes);
+        if let Some(bytes) = self.source.borrow(&range) {
+            return Ok(bytes);
         }
         if range.start < self.held.start || range.end > self.held.end {
             // Many small fields in a row earn larger reads; a jump starts small again.

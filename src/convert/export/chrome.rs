@@ -74,7 +74,7 @@ impl<'p> TraceFormat<'p> for Encoder<'p> {
             }
             stats.push_members(metadata.stats(), &mut out).map(|()| out)
         };
-        Ok(Self { plane, by_name: plane.events.iter().map(common).collect::<Result<_>>()?, stats })
+        Ok(Self { plane, by_name: plane.events.map(common).into_iter().collect::<Result<_>>()?, stats })
     }
 
     fn thread(&self, track: Track, name: &str, out: &mut Vec<u8>) {

@@ -17,6 +17,7 @@ mod flame;
 mod json;
 mod lanes;
 mod parquet;
+mod parquet_file;
 mod perfetto;
 mod planes;
 mod stats_json;

@@ -52,10 +52,6 @@ pub(super) struct Prepared<'p> {
 }
 
 impl Prepared<'_> {
-    pub fn new_cache(&self) -> SiteCache {
-        self.reader.new_cache()
-    }
-
     pub fn holds_ops(&self, line: &Line) -> bool {
         self.reader.may_find_ops() && self.reader.holds_ops(line)
     }
@@ -85,7 +81,7 @@ pub(super) fn with_planes<T>(
             (OpReader::new(plane, events, stats, Box::new(|_| true)), EventFilter::new(host, plane, options)?);
         let mut prepared = Prepared { plane, events, stats, filter, lanes: Vec::new(), reader, sites: Vec::new() };
         prepared.lanes = survey(&prepared, with_lanes)?;
-        prepared.sites = prepared.reader.sites();
+        prepared.sites = prepared.reader.take_sites();
         planes.push(prepared);
     }
     resolve_instructions(&host.space, planes.iter_mut().flat_map(|plane| &mut plane.sites), false)?;
@@ -111,7 +107,7 @@ fn survey(prepared: &Prepared, with_lanes: bool) -> Result<Vec<Lanes>> {
     plane.scan(
         |_| true,
         Order::Stored,
-        || prepared.new_cache(),
+        SiteCache::default,
         read,
         |(line, spans): (usize, Vec<Timespan>)| {
             spans.into_iter().for_each(|span| lanes[line].add(span));

@@ -164,7 +164,7 @@ impl<'p> PlaneWriter<'p> {
         let read = |cache: &mut SiteCache, piece: &Piece| {
             self.encode(&format, tracks[piece.line_index], derives, cache, piece)
         };
-        plane.scan(|_| true, Order::Stored, || self.plane.new_cache(), read, write).map(drop)
+        plane.scan(|_| true, Order::Stored, SiteCache::default, read, write).map(drop)
     }
 
     /// The tracks of steps and modules, unless the plane stores them.

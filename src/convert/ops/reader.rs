@@ -1,5 +1,7 @@
 //! Turning the events of a plane into numbered sites, on many threads.
 
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
@@ -69,19 +71,19 @@ pub(in crate::convert) struct OpReader<'p> {
     /// A bit for each [`StatType`].
     identifying_stats: u128,
     excluding_stat: Option<StatType>,
+    /// The site numbers of events without identifying stats, by the index of their name.
+    by_name: Vec<AtomicU32>,
     registry: Mutex<Registry>,
 }
 
-#[derive(Default)]
 struct Registry {
     numbers: HashMap<Box<[u8]>, u32>,
     sites: Vec<Site>,
 }
 
 /// The site numbers that one thread has met.
+#[derive(Default)]
 pub(in crate::convert) struct SiteCache {
-    /// For events without identifying stats, by the index of their name.
-    by_name: Vec<u32>,
     by_key: HashMap<Box<[u8]>, u32>,
     key: Vec<u8>,
 }
@@ -91,8 +93,11 @@ impl<'p> OpReader<'p> {
         let producer = producer(plane, events, stats);
         let rules = events.map(|metadata| producer.rule(metadata.name_bytes));
         let identifying_stats = producer.identifying_stats().iter().fold(0, |bits, &kind| bits | 1 << kind as u8);
-        let (excluding_stat, registry) = (producer.excluding_stat(), Mutex::default());
-        Self { is_wanted, events, stats, producer, rules, identifying_stats, excluding_stat, registry }
+        let (excluding_stat, by_name) =
+            (producer.excluding_stat(), rules.iter().map(|_| NOT_YET_SEEN.into()).collect());
+        let sites = Vec::with_capacity(rules.iter().filter(|&&rule| rule != Rule::NotAnOp).count());
+        let registry = Registry { numbers: HashMap::default(), sites }.into();
+        Self { is_wanted, events, stats, producer, rules, identifying_stats, excluding_stat, by_name, registry }
     }
 
     pub fn holds_ops(&self, line: &Line) -> bool {
@@ -102,10 +107,6 @@ impl<'p> OpReader<'p> {
     /// Whether any event can be an op, going by the names alone.
     pub fn may_find_ops(&self) -> bool {
         self.rules.iter().any(|&rule| rule != Rule::NotAnOp)
-    }
-
-    pub fn new_cache(&self) -> SiteCache {
-        SiteCache { by_name: vec![NOT_YET_SEEN; self.rules.len()], by_key: HashMap::default(), key: Vec::new() }
     }
 
     /// The op that an event stands for, if any.
@@ -146,16 +147,16 @@ impl<'p> OpReader<'p> {
             }
         }
         let site = if cache.key.is_empty() {
-            if cache.by_name[name] == NOT_YET_SEEN {
-                cache.by_name[name] = self.register(&name.to_le_bytes(), name, *event)?;
+            match self.by_name[name].load(Acquire) {
+                NOT_YET_SEEN => self.register_name(name, *event)?,
+                site => site,
             }
-            cache.by_name[name]
         } else {
             cache.key.extend_from_slice(&name.to_le_bytes());
             match cache.by_key.get(cache.key.as_slice()) {
                 Some(&site) => site,
                 None => {
-                    let site = self.register(&cache.key, name, *event)?;
+                    let site = self.register_key(&cache.key, name, *event)?;
                     *cache.by_key.entry(cache.key.as_slice().into()).or_insert(site)
                 }
             }
@@ -167,18 +168,26 @@ impl<'p> OpReader<'p> {
     }
 
     #[cold]
-    fn register(&self, key: &[u8], name: usize, event: Event) -> Result<u32> {
+    fn register_name(&self, name: usize, event: Event) -> Result<u32> {
+        let (site, mut registry) = (self.describe(name, &event)?, self.registry());
+        if self.by_name[name].load(Acquire) == NOT_YET_SEEN {
+            self.by_name[name].store(add_site(&mut registry.sites, site), Release);
+        }
+        Ok(self.by_name[name].load(Acquire))
+    }
+
+    #[cold]
+    fn register_key(&self, key: &[u8], name: usize, event: Event) -> Result<u32> {
         if let Some(&number) = self.registry().numbers.get(key) {
             return Ok(number);
         }
-        let site = self.producer.describe(self.events.at(name), &event)?.filter(&self.is_wanted);
+        let site = self.describe(name, &event)?;
         let Registry { numbers, sites } = &mut *self.registry();
-        Ok(*numbers.entry(key.into()).or_insert_with(|| {
-            site.map_or(NO_SITE, |site| {
-                sites.push(site);
-                sites.len() as u32 - 1
-            })
-        }))
+        Ok(*numbers.entry(key.into()).or_insert_with(|| add_site(sites, site)))
+    }
+
+    fn describe(&self, name: usize, event: &Event) -> Result<Option<Site>> {
+        Ok(self.producer.describe(self.events.at(name), event)?.filter(&self.is_wanted))
     }
 
     fn registry(&self) -> MutexGuard<'_, Registry> {
@@ -190,12 +199,15 @@ impl<'p> OpReader<'p> {
         self.registry().sites[first..].iter().for_each(visit);
     }
 
-    /// The sites so far, by their numbers.
-    pub fn sites(&self) -> Vec<Site> {
-        self.registry().sites.clone()
+    /// The sites by their numbers, once all events have been read. Reading them again gives the same numbers.
+    pub fn take_sites(&mut self) -> Vec<Site> {
+        std::mem::take(&mut self.registry().sites)
     }
+}
 
-    pub fn into_sites(self) -> Vec<Site> {
-        self.registry.into_inner().unwrap_or_else(PoisonError::into_inner).sites
-    }
+fn add_site(sites: &mut Vec<Site>, site: Option<Site>) -> u32 {
+    site.map_or(NO_SITE, |site| {
+        sites.push(site);
+        sites.len() as u32 - 1
+    })
 }

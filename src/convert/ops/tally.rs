@@ -45,15 +45,23 @@ impl Tally {
 /// The ops of one plane.
 #[derive(Default)]
 pub(in crate::convert) struct PlaneOps {
-    pub sites: Vec<(Site, Tally)>,
+    pub sites: Sites,
     pub devices: Vec<DeviceLoad>,
     /// Whether the window left out events that have no start.
     pub skipped_aggregates: bool,
 }
 
-impl PlaneOps {
-    pub fn sites_mut(&mut self) -> impl Iterator<Item = &mut Site> {
-        self.sites.iter_mut().map(|(site, _)| site)
+/// The sites of a plane and their sums. Those without a selected event are passed over.
+#[derive(Default)]
+pub(in crate::convert) struct Sites(Vec<Site>, Vec<Tally>);
+
+impl Sites {
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Site> {
+        self.0.iter_mut().zip(&self.1).filter(|(_, tally)| tally.events > 0).map(|(site, _)| site)
+    }
+
+    pub fn into_tallied(self) -> impl Iterator<Item = (Site, Tally)> {
+        self.0.into_iter().zip(self.1).filter(|(_, tally)| tally.events > 0)
     }
 }
 
@@ -91,7 +99,7 @@ pub(in crate::convert) fn tally_ops(host: &Host, plane: &Plane) -> Result<PlaneO
         plane.kind() != PlaneKind::Host
             || host.wants_device(&site.cpu_ordinal.map_or(plane.name.clone(), cpu_device_name))
     };
-    let (reader, window) = (OpReader::new(plane, &events, &stats, Box::new(is_selected)), host.window(plane));
+    let (mut reader, window) = (OpReader::new(plane, &events, &stats, Box::new(is_selected)), host.window(plane));
     let (may_find_ops, mut unsorted_lines) = (reader.may_find_ops(), BTreeSet::new());
     // Lines are normally sorted. A first pass finds those that are not, and a second one holds and sorts only them.
     let fold = loop {
@@ -99,7 +107,7 @@ pub(in crate::convert) fn tally_ops(host: &Host, plane: &Plane) -> Result<PlaneO
         plane.scan(
             |line| may_find_ops && reader.holds_ops(line),
             Order::Interleaved,
-            || reader.new_cache(),
+            SiteCache::default,
             |cache, piece| read_batch(&reader, cache, &stats, piece, window.as_ref()),
             |batch| {
                 fold.add_batch(&reader, batch, window.is_some());
@@ -118,8 +126,8 @@ pub(in crate::convert) fn tally_ops(host: &Host, plane: &Plane) -> Result<PlaneO
         let name = cpu_ordinal.map_or_else(|| plane.name.clone(), cpu_device_name);
         DeviceLoad { name, cpu_ordinal, busy_ps, span_ps }
     });
-    let sites = reader.into_sites().into_iter().zip(fold.tallies).filter(|(_, tally)| tally.events > 0);
-    Ok(PlaneOps { sites: sites.collect(), devices: devices.collect(), skipped_aggregates: fold.skipped_aggregates })
+    let sites = Sites(reader.take_sites(), fold.tallies);
+    Ok(PlaneOps { sites, devices: devices.collect(), skipped_aggregates: fold.skipped_aggregates })
 }
 
 fn read_batch(

@@ -110,8 +110,7 @@ fn assign_kernels(
     tracer: &mut Tracer,
     add: &mut impl FnMut(u32, Timespan, bool),
 ) {
-    let links = tracer.links();
-    let launch = |op: &super::devices::DeviceOp| links.launch(op.cause.correlation()?, op.span.begin_ps());
+    let mut launch = tracer.links().launch_finder();
     // Without any launch, as when the host was not traced, only the time can tell.
     let has_launches = groups.is_some() || device.ops().any(|op| launch(op).is_some());
     for op in device.ops() {

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::devices::{DeviceOp, Marked, is_background};
 use crate::convert::lists::partition_near;
-use crate::convert::ops::OpReader;
+use crate::convert::ops::{OpReader, SiteCache};
 use crate::xplane::{Order, Piece, Plane, Timespan};
 
 /// Whether two lengths of one event differ by more than drift and rounding explain.
@@ -48,7 +48,7 @@ pub(super) fn use_device_clock(
         }
         Ok(())
     };
-    plane.scan(|line| reader.holds_ops(line), Order::Stored, || reader.new_cache(), read, keep)?;
+    plane.scan(|line| reader.holds_ops(line), Order::Stored, SiteCache::default, read, keep)?;
     let Some(offset_ps) = first.map(|(recorded, exact)| recorded.begin_ps().saturating_sub(exact.begin_ps())) else {
         return Ok(());
     };

@@ -97,11 +97,11 @@ fn take_layers(device: &mut Device, links: Option<&Links>) -> [Coverage; Activit
     let mut spans: [Vec<Timespan>; Activity::ALL.len()] = Default::default();
     spans[Activity::Collectives as usize] = std::mem::take(&mut device.background_collectives);
     spans[Activity::DeviceCompute as usize].reserve(device.lines.iter().map(Vec::len).sum());
+    let mut find_launch = links.map(Links::launch_finder);
     for ops in std::mem::take(&mut device.lines) {
         let activities = ops.iter().map(|op| match device.activities[op.site as usize] {
             Activity::DeviceToDevice => {
-                let launch =
-                    op.cause.correlation().and_then(|correlation| links?.launch(correlation, op.span.begin_ps()));
+                let launch = find_launch.as_mut().and_then(|find| find(op));
                 (op.span, launch.and_then(|launch| launch.direction).unwrap_or(Activity::DeviceToDevice))
             }
             activity => (op.span, activity),

@@ -11,7 +11,9 @@ use super::clock;
 use crate::convert::evidence::has_events;
 use crate::convert::lists::{append, sort_nearly_sorted};
 use crate::convert::nesting::pick_events;
-use crate::convert::ops::{Activity, OpReader, Site, cpu_device_name, resolve_instructions, runs_instructions};
+use crate::convert::ops::{
+    Activity, OpReader, Site, SiteCache, cpu_device_name, resolve_instructions, runs_instructions,
+};
 use crate::run::Host;
 use crate::xplane::StatType::*;
 use crate::xplane::{Event, Line, Plane, PlaneKind, StatNames, Timespan, Value};
@@ -118,12 +120,13 @@ fn read_plane(plane: &Plane) -> Result<PlaneWork> {
         return Ok(PlaneWork::default());
     }
     let events = plane.event_names()?;
-    let reader = OpReader::new(plane, &events, &stats, Box::new(|site| site.op.side == crate::convert::Side::Device));
+    let mut reader =
+        OpReader::new(plane, &events, &stats, Box::new(|site| site.op.side == crate::convert::Side::Device));
     let clocks_disagree = AtomicBool::new(false);
     let mut lines = pick_events(
         plane,
         |line| reader.holds_ops(line) || is_background(plane, line),
-        || reader.new_cache(),
+        SiteCache::default,
         |cache, event, span| {
             // A TPU's own clock drifts from the host's, so only the length is taken from it.
             let on_our_clock = |exact: Timespan| Timespan::new(span.begin_ps(), exact.duration_ps());
@@ -154,7 +157,7 @@ fn read_plane(plane: &Plane) -> Result<PlaneWork> {
     if clocks_disagree.into_inner() {
         clock::use_device_clock(plane, &reader, &mut lines, steps.iter_mut().chain(&mut modules).collect())?;
     }
-    Ok(PlaneWork { sites: reader.into_sites(), lines, steps, modules })
+    Ok(PlaneWork { sites: reader.take_sites(), lines, steps, modules })
 }
 
 fn read_marked(stats: &StatNames, event: &Event, span: Timespan, name: &Arc<str>) -> Result<Marked> {

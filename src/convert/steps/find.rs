@@ -8,13 +8,13 @@ use regex::Regex;
 use super::align::align_devices;
 use super::assign::assign_device_work;
 use super::devices::{Device, read_devices};
+use super::host_ops::busiest_thread;
 use super::infer::{self, Pattern, Runs};
 use super::links::{Links, Tracer};
 use super::markers::{Marker, Role, Threads, outermost, read_markers};
 use super::module_runs::module_runs;
 use super::{HostStep, StepSource};
-use crate::convert::nesting::pick_events;
-use crate::convert::ops::{Activity, eager_op_name, framework_op_name};
+use crate::convert::ops::Activity;
 use crate::run::Host;
 use crate::xplane::{PlaneKind, Timespan};
 
@@ -181,26 +181,8 @@ impl<'h> Search<'_, 'h> {
 
     /// An eager loop on the host.
     fn repeated_host_ops(&mut self) -> Result<bool> {
-        let mut ops = Vec::new();
-        for plane in self.threads {
-            let names: Vec<_> = plane.events.iter().map(|metadata| Some(metadata.name())).collect();
-            // Input pipelines run ahead at their own pace.
-            let is_op = |name: &std::borrow::Cow<str>| {
-                framework_op_name(name).or(eager_op_name(name)).is_some() && !name.starts_with("Iterator::")
-            };
-            let names: Vec<_> = names.into_iter().map(|name| name.filter(is_op)).collect();
-            let pick = |_: &mut (), event: &crate::xplane::Event, span| {
-                Ok(Some(plane.events.index(event)).filter(|&name| names[name].is_some()).map(|name| (name, span)))
-            };
-            let lines = pick_events(plane.plane, |_| true, || (), pick)?;
-            let runs = |line: Vec<(usize, Timespan)>| {
-                infer::into_runs(line.into_iter().filter_map(|(name, span)| Some((names[name].as_deref()?, span))))
-            };
-            ops.extend((plane.first_line..).zip(lines.into_iter().map(runs)));
-        }
-        let busiest = ops.into_iter().max_by(|(_, a), (_, b)| infer::busy_ps(a).total_cmp(&infer::busy_ps(b)));
-        let Some((line, runs)) = busiest else { return Ok(false) };
-        let Some(pattern) = Pattern::find(&runs, infer::OPS_SHARE, 3) else { return Ok(false) };
+        let Some((line, runs)) = busiest_thread(self.threads)? else { return Ok(false) };
+        let Some(pattern) = Pattern::find(&runs, infer::OPS_SHARE, infer::LEAST_OP_RUNS) else { return Ok(false) };
         let marker = |span| Marker { span, role: Role::Call, kind: "step".into(), number: None, group: None, line };
         let markers: Vec<Marker> = pattern.steps(&runs).into_iter().map(marker).collect();
         self.use_markers(&markers, StepSource::Inferred, format!("the runs of op {}", pattern.heaviest))
@@ -294,8 +276,7 @@ impl<'h> Search<'_, 'h> {
     fn repeated_on_devices(&mut self, noun: &str, runs: impl Fn(&Device) -> Runs + Sync, share: f64) -> bool {
         let all: Vec<Runs> = self.found.devices.par_iter().map(&runs).collect();
         let busiest = all.iter().rev().max_by(|a, b| infer::busy_ps(a).total_cmp(&infer::busy_ps(b)));
-        // Two runs of an op are as likely two layers as two steps.
-        let least_runs = if noun == "module" { 2 } else { 3 };
+        let least_runs = if noun == "module" { 2 } else { infer::LEAST_OP_RUNS };
         let Some(pattern) = busiest.and_then(|runs| Pattern::find(runs, share, least_runs)) else { return false };
         let spans: Vec<Vec<Timespan>> = all.iter().map(|runs| pattern.steps(runs)).collect();
         let kind = if noun == "module" { infer::short_name(&pattern.heaviest) } else { "step" };

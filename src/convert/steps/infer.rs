@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use super::devices::Device;
+use crate::convert::lists::partition_near;
 use crate::xplane::{Timespan, split_module_name};
 
 /// The runs of each thing that may repeat, in timeline order, by its name.
@@ -14,6 +15,9 @@ pub(super) type Runs = BTreeMap<String, Vec<Timespan>>;
 pub(super) const PROGRAMS_SHARE: f64 = 0.8;
 /// Single ops repeat within a step too, as in each layer, so nearly all their time has to be covered.
 pub(super) const OPS_SHARE: f64 = 0.97;
+
+/// Two runs of an op are as likely two layers as two steps.
+pub(super) const LEAST_OP_RUNS: usize = 3;
 
 /// Light work after each few rounds, such as an update after some layers, ends a step. Rarer work is taken for logging.
 const MOST_ROUNDS_IN_STEP: usize = 8;
@@ -38,8 +42,12 @@ pub(super) fn busy_ps(runs: &Runs) -> f64 {
 
 /// How many of `inner` start between each two of `outer`, if that is always the same.
 fn even_ratio(outer: &[Timespan], inner: &[Timespan]) -> Option<usize> {
-    let place = |run: &Timespan| inner.partition_point(|one| one.begin_ps() < run.begin_ps());
-    let mut counts = outer.windows(2).map(|pair| place(&pair[1]) - place(&pair[0]));
+    let mut place = 0;
+    let advance = |run: &Timespan| {
+        let next = partition_near(inner, place, |one| one.begin_ps() < run.begin_ps());
+        next - std::mem::replace(&mut place, next)
+    };
+    let mut counts = outer.iter().map(advance).skip(1);
     counts.next().filter(|&first| first > 0 && outer.len() >= 3 && counts.all(|count| count == first))
 }
 
@@ -72,8 +80,9 @@ impl Pattern {
             missing_ps <= 0.0
         })?;
         let closes_round = |(name, runs): &&(&String, &[Timespan])| {
-            let ratio = even_ratio(runs, frequent).filter(|ratio| (2..=MOST_ROUNDS_IN_STEP).contains(ratio));
-            ratio.is_some_and(|ratio| ratio * runs.len() == frequent.len()) && !is_evaluation(name)
+            let ratio = frequent.len() / runs.len();
+            let fits = (2..=MOST_ROUNDS_IN_STEP).contains(&ratio) && ratio * runs.len() == frequent.len();
+            fits && even_ratio(runs, frequent) == Some(ratio) && !is_evaluation(name)
         };
         let once_a_step = repeated.iter().find(closes_round).map_or(frequent, |(_, runs)| runs);
         let steps = once_a_step.len();
@@ -97,10 +106,13 @@ impl Pattern {
         let mut steps: Vec<Timespan> = all.get(opener).into_iter().flatten().step_by(*stride).copied().collect();
         let openings: Vec<i64> = steps.iter().map(|step| step.begin_ps()).collect();
         let longest_ps = openings.windows(2).map(|pair| pair[1].abs_diff(pair[0])).max().unwrap_or(u64::MAX);
+        let mut opened = 0;
         for run in self.members.iter().filter_map(|name| all.get(name)).flatten() {
-            let step = openings.partition_point(|&opening_ps| opening_ps <= run.begin_ps()).checked_sub(1);
+            opened = partition_near(&openings, opened, |&opening_ps| opening_ps <= run.begin_ps());
             // What runs long after the last opening is not part of the loop.
-            if let Some(step) = step.filter(|&step| run.begin_ps().abs_diff(openings[step]) <= longest_ps) {
+            if let Some(step) =
+                opened.checked_sub(1).filter(|&step| run.begin_ps().abs_diff(openings[step]) <= longest_ps)
+            {
                 steps[step] = steps[step].hull(*run);
             }
         }

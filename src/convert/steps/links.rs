@@ -4,11 +4,14 @@
 //! marker on that thread covers it, the innermost consumer around it leads to its producer, and so on back. Where the
 //! chain breaks, the marker that covers the time decides.
 
+use std::cell::Cell;
+
 use anyhow::Result;
 use rayon::prelude::*;
 
+use super::devices::DeviceOp;
 use super::markers::{Marker, Threads};
-use crate::convert::lists::append;
+use crate::convert::lists::{append, partition_near};
 use crate::convert::nesting::innermost;
 use crate::convert::ops::{Activity, Cause};
 use crate::xplane::StatType::*;
@@ -93,23 +96,27 @@ impl Links {
         Ok(links)
     }
 
-    pub fn launch(&self, correlation: u32, kernel_begin_ps: i64) -> Option<&Launch> {
-        latest_before(&self.launches, correlation, kernel_begin_ps, |launch| (launch.correlation, launch.point))
+    /// Finds the launches of ops, quickest if they are asked for in order.
+    pub fn launch_finder<'l>(&'l self) -> impl FnMut(&DeviceOp) -> Option<&'l Launch> {
+        let mut place = 0;
+        move |op| {
+            let key = (op.cause.correlation()?, op.span.begin_ps());
+            place = partition_near(&self.launches, place, |launch| (launch.correlation, launch.point.at_ps) <= key);
+            cause_at(&self.launches, place).find(|launch| launch.correlation == key.0)
+        }
     }
 
     pub fn producer(&self, context: Context, consumer_begin_ps: i64) -> Option<Point> {
-        latest_before(&self.producers, context, consumer_begin_ps, |entry| *entry).map(|(_, point)| *point)
+        let place =
+            self.producers.partition_point(|(ours, point)| (*ours, point.at_ps) <= (context, consumer_begin_ps));
+        cause_at(&self.producers, place).find(|(ours, _)| *ours == context).map(|(_, point)| *point)
     }
 }
 
 /// Ids can be used again, so the cause is the last one before its effect. Clocks differ a little, so if there is none
 /// before, it is the first.
-fn latest_before<T, K: Ord>(sorted: &[T], key: K, at_ps: i64, parts: impl Fn(&T) -> (K, Point)) -> Option<&T> {
-    let after = sorted.partition_point(|entry| {
-        let (ours, point) = parts(entry);
-        (&ours, point.at_ps) <= (&key, at_ps)
-    });
-    sorted[after.saturating_sub(1)..].iter().take(2).find(|entry| parts(entry).0 == key)
+fn cause_at<T>(sorted: &[T], effect_place: usize) -> impl Iterator<Item = &T> {
+    sorted[effect_place.saturating_sub(1)..].iter().take(2)
 }
 
 fn named(name: &str) -> Named {
@@ -176,20 +183,24 @@ fn with_regions(
 
 /// Stretches of time that do not overlap, each with a number.
 #[derive(Default)]
-pub(super) struct Stretches(Vec<(Timespan, u32)>);
+struct Stretches {
+    spans: Vec<(Timespan, u32)>,
+    /// Where the last question led.
+    place: Cell<usize>,
+}
 
 impl Stretches {
     /// Each instant goes to the span that started last.
     pub fn new(spans_in_order: impl IntoIterator<Item = (Timespan, u32)>) -> Self {
         let mut stretches = Vec::new();
         innermost(spans_in_order, |span, number| stretches.push((span, number)));
-        Self(stretches)
+        Self { spans: stretches, place: 0.into() }
     }
 
     /// A stretch includes its end, unless the next one starts there.
     pub fn at(&self, at_ps: i64) -> Option<u32> {
-        let before = &self.0[..self.0.partition_point(|(span, _)| span.begin_ps() <= at_ps)];
-        before.last().filter(|(span, _)| at_ps <= span.end_ps()).map(|(_, number)| *number)
+        self.place.set(partition_near(&self.spans, self.place.get(), |(span, _)| span.begin_ps() <= at_ps));
+        self.spans[..self.place.get()].last().filter(|(span, _)| at_ps <= span.end_ps()).map(|(_, number)| *number)
     }
 }
 

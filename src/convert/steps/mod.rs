@@ -13,6 +13,7 @@ mod device_totals;
 mod devices;
 mod find;
 mod host_activity;
+mod host_ops;
 mod infer;
 mod layers;
 mod links;
