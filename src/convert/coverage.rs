@@ -40,6 +40,10 @@ impl Coverage {
         self.0.is_empty()
     }
 
+    pub fn hull(&self) -> Option<Timespan> {
+        self.0.first().zip(self.0.last()).map(|(first, last)| first.hull(*last))
+    }
+
     pub fn total_ps(&self) -> u64 {
         self.0.iter().map(|span| span.duration_ps()).sum()
     }
@@ -71,9 +75,11 @@ impl Coverage {
 
     /// The parts of `span` that are covered.
     pub fn within(&self, span: Timespan) -> impl Iterator<Item = Timespan> {
-        let hull = self.0.first().zip(self.0.last()).map(|(first, last)| first.hull(*last));
-        let all =
-            if span.duration_ps() > 0 && hull.is_some_and(|hull| hull.overlaps(span)) { self.spans() } else { &[] };
+        let all = if span.duration_ps() > 0 && self.hull().is_some_and(|hull| hull.overlaps(span)) {
+            self.spans()
+        } else {
+            &[]
+        };
         let later = &all[all.partition_point(|ours| ours.end_ps() <= span.begin_ps())..];
         later[..partition_near(later, 0, |ours| ours.begin_ps() < span.end_ps())]
             .iter()

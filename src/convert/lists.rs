@@ -38,3 +38,26 @@ pub(super) fn sort_nearly_sorted<T>(items: &mut [T], order: impl Fn(&T, &T) -> s
         items.sort_by(order);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{partition_near, sort_nearly_sorted};
+
+    #[test]
+    fn a_search_finds_its_place_from_any_guess() {
+        let sorted: Vec<usize> = (0..40).collect();
+        for (place, guess) in (0..=40).flat_map(|place| (0..45).map(move |guess| (place, guess))) {
+            assert_eq!(partition_near(&sorted, guess, |&item| item < place), place);
+        }
+    }
+
+    #[test]
+    fn a_sort_is_stable_however_far_items_are_from_their_places() {
+        for disorder in [1, 7, 3000, 50_000] {
+            let mut items: Vec<(usize, usize)> =
+                (0..20_000).map(|nth| (nth / 2 + nth * 7919 % disorder, nth)).collect();
+            sort_nearly_sorted(&mut items, |a, b| a.0.cmp(&b.0));
+            assert!(items.is_sorted(), "{disorder}");
+        }
+    }
+}

@@ -256,6 +256,8 @@ pub fn choose_module(run: &Run, module: Option<&str>, node: Option<&str>) -> Res
         candidates.sort_by_key(|entry| std::cmp::Reverse((entry.total_ps, entry.instructions)));
         let why =
             if candidates[0].total_ps > Some(0) { "the most time" } else { "the most instructions, as none was timed" };
+        // The op table says why, as when a selection matches nothing.
+        notes.extend(stats.iter().filter(|stats| stats.ops.is_empty()).flat_map(|stats| stats.notes.clone()));
         notes.push(format!(
             "took {}, the module with {why}; --list shows all {}",
             candidates[0].label(),

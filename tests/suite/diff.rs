@@ -63,6 +63,33 @@ fn a_slowdown_is_caught_across_a_recompile_and_a_longer_capture() {
 }
 
 #[test]
+fn ops_match_although_their_scopes_were_renamed() {
+    let [base, new] = [
+        ["jit(f)/jit(main)/a/dot", "jit(f)/jit(main)/b/dot", "jit(f)/Dense_0/tanh", "jit(f)/exp"],
+        ["jit(f)/a/dot", "jit(f)/b/dot", "jit(f)/head/tanh", "jit(f)/log"],
+    ]
+    .map(|scopes| {
+        let mut profile = SpaceBuilder::new();
+        for (nth, scope) in (1..).zip(scopes) {
+            let (name, mut stream) = (format!("fusion.{nth}"), profile.gpu(0).line(1, "Stream"));
+            stream.event(&name, 100 * nth, nth).stat(HloOp, &*name).stat(HloModule, "jit_f").stat(Name, scope);
+        }
+        profile
+    });
+    let expected = json!([
+        ["jit(f)/log", 4, "new"],
+        ["jit(f)/exp", -4, "vanished"],
+        ["jit(f)/a/dot", 0, null],
+        ["jit(f)/b/dot", 0, null],
+        ["jit(f)/head/tanh", 0, null]
+    ]);
+    assert_eq!(
+        columns(&diff(&base, &new, &["--fail-op-above=5%"]).1, &["framework_op", "delta_ps", "status"]),
+        expected
+    );
+}
+
+#[test]
 fn growth_within_the_noise_passes() {
     let slower = [("dot", 700), ("fusion", 300), ("copy", 100)];
     for (jitter, code) in [(40, 1), (400, 0)] {

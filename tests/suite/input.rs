@@ -192,3 +192,41 @@ fn damage_in_an_event_is_reported_with_its_offset() {
         );
     }
 }
+
+#[test]
+fn a_stream_of_many_blocks_is_read_whole_wherever_its_fields_are_cut() {
+    const BLOCK_BYTES: usize = 8 << 20;
+    let tail = gpu_job(true).to_bytes();
+    let expected = json(&["op-stats", &fixture("built-gpu")]);
+    for bytes_before_edge in [0, 1, 2, 5, 19, 20, 1000] {
+        // An unknown field with a length of four bytes puts the first plane's start there.
+        let mut bytes = vec![0x7a];
+        prost::encoding::encode_varint((BLOCK_BYTES - bytes_before_edge - 5) as u64, &mut bytes);
+        bytes.resize(BLOCK_BYTES - bytes_before_edge, 1);
+        let padding = [&[0x7a, 0x80, 0x80, 0x80, 0x04][..], &vec![1; BLOCK_BYTES]].concat();
+        let input = [&bytes[..], &tail, &padding].concat();
+        let output = command(&["op-stats", "-", "--format=json"]).write_stdin(input).output().unwrap();
+        assert_eq!(serde_json::from_str::<serde_json::Value>(&succeeded(output)).unwrap(), expected);
+    }
+}
+
+/// Each file holds 128 GiB.
+#[test]
+fn a_compression_bomb_is_refused_by_its_start() {
+    let directory = tempfile::tempdir().unwrap();
+    let filler = zstd::encode_all(&*vec![0; 64 << 20], 1).unwrap().repeat(2048);
+    for (plane_bytes, cause) in
+        [(100 << 30, "at least 100.0 GiB, and the limit"), (1 << 28, "damaged at byte offset 17")]
+    {
+        let mut start = vec![0x0a];
+        prost::encoding::encode_varint(plane_bytes, &mut start);
+        start.extend(b"\x12\x09/host:CPU");
+        // The first is a plane with one endless line.
+        start.extend(if plane_bytes > 1 << 30 { &b"\x1a\x80\x80\x80\x80\x10"[..] } else { b"" });
+        let path =
+            write_file(directory.path(), "bomb.zst", &[zstd::encode_all(&*start, 1).unwrap(), filler.clone()].concat());
+        assert_contains(&refusal(&["op-stats", &path]), cause);
+    }
+    let nested = (0..5).fold(gpu_job(true).to_bytes(), |bytes, _| gzip(&bytes));
+    assert_contains(&refusal(&["op-stats", &write_file(directory.path(), "nested", &nested)]), "more than 4 times");
+}

@@ -288,6 +288,49 @@ fn hosts_are_matched_by_step_number_and_a_straggler_is_named() {
     );
 }
 
+/// Each step has two kernels and a gap, on two GPUs that take turns. Steps before the 6000th are twice as slow.
+fn long_job(name: &str, steps: std::ops::Range<i64>, kernel_ps: i64) -> SpaceBuilder {
+    let mut profile = SpaceBuilder::new();
+    profile.hostname(name);
+    for step in steps {
+        let kernel_ps = if step < 6000 { 2 * kernel_ps } else { kernel_ps };
+        profile.host().line(1, "main").event("train", 100 * step, 90).stat(StepNum, step);
+        (0..2).for_each(|gpu| {
+            _ = profile.gpu(gpu).line(1, "Stream").event("gemm", 100 * step + 45 * i64::from(gpu), kernel_ps)
+        });
+    }
+    profile
+}
+
+#[test]
+fn many_steps_on_many_hosts_have_exact_figures_without_being_held() {
+    let hosts = [
+        long_job("a", 0..10_000, 10),
+        long_job("b", 6000..10_000, 10),
+        long_job("c", 0..10_000, 11),
+        long_job("d", 6000..10_000, 15),
+    ];
+    let sources = hosts.iter().map(|host| xprof::xplane::Source::from(host.to_bytes()));
+    let run = xprof::run::Run::from_sources(sources).unwrap();
+    let report = step_events(&run, &StepOptions::default(), StepDetail::Totals).unwrap();
+    for step in &report.steps {
+        let compute_ps = if step.index < 6000 { 40 } else { 20 };
+        let parts: Vec<u64> =
+            step.slowest().breakdown.iter().map(|(_, time_ps)| time_ps).filter(|&time_ps| time_ps > 0).collect();
+        assert_eq!(
+            (step.hosts.len(), step.is_partial, parts),
+            (1, step.index < 6000, vec![compute_ps, 90 - compute_ps])
+        );
+    }
+    let summary = report.summary.unwrap();
+    let devices: Vec<_> =
+        summary.devices.iter().step_by(2).map(|one| (&*one.host, one.duration_ps, one.is_straggler)).collect();
+    assert_eq!(
+        (summary.steps, devices),
+        (4000, vec![("a", 10, false), ("b", 10, false), ("c", 11, false), ("d", 15, true)])
+    );
+}
+
 /// A recorded profile without the stats that mark its steps.
 fn stripped(name: &str) -> Vec<u8> {
     let mut space = XSpace::decode(&*std::fs::read(fixture(name)).unwrap()).unwrap();

@@ -1,6 +1,7 @@
 //! Comparing two runs, and saying whether the second is a regression.
 
 mod keys;
+mod pairs;
 mod snapshot;
 
 use std::collections::BTreeSet;
@@ -10,6 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::Activity;
 pub use keys::Grouping;
 use keys::{Row, SEPARATOR};
+use pairs::pair_rows;
 pub use snapshot::Snapshot;
 use snapshot::Spread;
 
@@ -188,15 +190,16 @@ fn check_comparable(base: &Snapshot, new: &Snapshot) -> Result<()> {
 fn rows(both: [&Snapshot; 2], by: Grouping, noise_ps: u64, threshold: Option<f64>) -> Result<Vec<Change>> {
     let [base, new] = both.map(|one| one.rows.get(&by).context("the baseline lacks this grouping; save it again"));
     let (base, new) = (base?, new?);
-    let change = |(key, Row(name, _)): (&String, &Row)| {
+    let change = |[base, new]: [Vec<(&String, &Row)>; 2]| {
+        let (key, Row(name, _)) =
+            *[&new, &base].into_iter().find_map(|rows| rows.iter().max_by_key(|(_, row)| row.1))?;
         let field = |nth| {
             key.splitn(4, SEPARATOR).nth(nth).filter(|text| by == Grouping::Op && !text.is_empty()).map(Into::into)
         };
-        let times = [base, new].map(|rows| rows.get(key).map(|row| row.1));
-        Change { module: field(1), framework_op: field(3), ..Change::new(name, times, noise_ps, threshold) }
+        let times = [base, new].map(|rows| rows.iter().map(|(_, row)| row.1).reduce(u64::saturating_add));
+        Some(Change { module: field(1), framework_op: field(3), ..Change::new(name, times, noise_ps, threshold) })
     };
-    let mut rows: Vec<Change> =
-        new.iter().chain(base.iter().filter(|(key, _)| !new.contains_key(*key))).map(change).collect();
+    let mut rows: Vec<Change> = pair_rows([base, new], by).into_iter().filter_map(change).collect();
     rows.sort_by_key(|row| std::cmp::Reverse(row.delta().abs()));
     Ok(rows)
 }

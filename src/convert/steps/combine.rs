@@ -16,7 +16,7 @@ pub(super) struct Combined {
 struct Row {
     step: Step,
     host_count: usize,
-    /// Its span on the first host that had it, which those of later hosts are matched with.
+    /// Its span on the first host that had it, by the clock of the run's first host. It orders and matches rows.
     first_span: Timespan,
     next: Option<Succession>,
 }
@@ -62,12 +62,15 @@ impl Combiner {
         self.some_lack_numbers |= !has_numbers;
         let (matches, mut places) = (self.find_rows(&steps), Vec::with_capacity(steps.len()));
         self.rows.reserve(matches.iter().filter(|row| row.is_none()).count());
-        let mut last = None;
+        let skew = |(step, row): (&HostStep, &Option<usize>)| {
+            Some(self.rows[(*row)?].first_span.begin_ps().saturating_sub(step.span.begin_ps()))
+        };
+        let (skew_ps, mut last) = (steps.iter().zip(&matches).find_map(skew).unwrap_or(0), None);
         for ((step, totals), row) in steps.into_iter().zip(totals).zip(matches) {
             let (place, start_ps) = (row.unwrap_or(self.rows.len()), step.span.begin_ps());
             match self.rows.get_mut(place) {
                 Some(row) => row.add(step, &totals, self.keeps_all_hosts),
-                None => self.rows.push(Row::new(step, totals)),
+                None => self.rows.push(Row::new(step, totals, skew_ps)),
             }
             if let Some((last, last_start_ps)) = last.replace((place, start_ps)) {
                 let next = Succession { next_row: place as u32, start_ps: last_start_ps, next_start_ps: start_ps };
@@ -109,7 +112,7 @@ impl Combiner {
         let Self { mut rows, places: mut indices, .. } = self;
         let mut order: Vec<usize> = (0..rows.len()).collect();
         if indices.len() > 1 {
-            order.sort_by_key(|&row| rows[row].step.extent);
+            order.sort_by_key(|&row| rows[row].first_span);
         }
         // A host that lacks a step at either end was not being captured then.
         let on_all_hosts = |&row: &usize| rows[row].host_count == indices.len();
@@ -133,7 +136,7 @@ impl Combiner {
 }
 
 impl Row {
-    fn new(own: HostStep, devices: DeviceTotals) -> Self {
+    fn new(own: HostStep, devices: DeviceTotals, skew_ps: i64) -> Self {
         let span = own.span;
         let step = Step {
             index: 0,
@@ -146,7 +149,7 @@ impl Row {
             slowest: 0,
             extent: span,
         };
-        Self { step, host_count: 1, first_span: span, next: None }
+        Self { step, host_count: 1, first_span: span.shifted(skew_ps), next: None }
     }
 
     fn add(&mut self, own: HostStep, devices: &DeviceTotals, keeps_all_hosts: bool) {

@@ -17,6 +17,8 @@ pub(super) type Layer = (Activity, Coverage);
 const SLAB_SPANS: usize = 1 << 14;
 /// Every layer is tried on every slab, so their number must not grow with the layers'.
 const MOST_SLABS: usize = 512;
+/// A layer that lasts through most of the time is searched for each slab, which has to be worth it.
+const SPANS_PER_SEARCH: usize = 32;
 const SAMPLES_IN_SLAB: usize = 32;
 
 /// The time of each class within each of `spans`, which may overlap each other to any degree.
@@ -61,8 +63,11 @@ fn times_before(layers: &[&Layer], slab: Timespan, instants_ps: impl Iterator<It
 
 /// Where slabs start and end.
 fn cuts(layers: &[&Layer]) -> Vec<i64> {
+    let all = layers.iter().filter_map(|(_, layer)| layer.hull()).reduce(Timespan::hull).unwrap_or_default();
+    let is_long = |layer: &Coverage| layer.hull().is_some_and(|hull| hull.duration_ps() > all.duration_ps() / 2);
     let count: usize = layers.iter().map(|(_, layer)| layer.spans().len()).sum();
-    let stride = SLAB_SPANS.max(count / MOST_SLABS) / SAMPLES_IN_SLAB;
+    let long_layers = layers.iter().filter(|(_, layer)| is_long(layer)).count();
+    let stride = SLAB_SPANS.max(count / MOST_SLABS).max(SPANS_PER_SEARCH * long_layers) / SAMPLES_IN_SLAB;
     let samples = layers.iter().flat_map(|(_, layer)| layer.spans()).step_by(stride);
     let mut starts: Vec<i64> = samples.map(|span| span.begin_ps()).collect();
     starts.sort_unstable();
