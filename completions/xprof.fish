@@ -49,7 +49,7 @@ complete -c xprof -n "__fish_xprof_using_subcommand inspect" -l format -d 'The f
 json\t''
 csv\t''
 markdown\t''"
-complete -c xprof -n "__fish_xprof_using_subcommand inspect" -s o -l output -d 'Write to this file, atomically; - is standard output' -r -F
+complete -c xprof -n "__fish_xprof_using_subcommand inspect" -s o -l output -d 'Write to this file, atomically; - is standard output, and a last .gz or .zst compresses' -r -F
 complete -c xprof -n "__fish_xprof_using_subcommand inspect" -l top -d 'Only the first N rows, or all [default: 20 in text, else all]' -r
 complete -c xprof -n "__fish_xprof_using_subcommand inspect" -l sort -d 'Sort by a column: numbers fall and text rises, unless :asc or :desc follows' -r
 complete -c xprof -n "__fish_xprof_using_subcommand inspect" -l lines -d 'List the lines (threads and streams) of each plane'
@@ -70,7 +70,7 @@ complete -c xprof -n "__fish_xprof_using_subcommand devcaps" -l format -d 'The f
 json\t''
 csv\t''
 markdown\t''"
-complete -c xprof -n "__fish_xprof_using_subcommand devcaps" -s o -l output -d 'Write to this file, atomically; - is standard output' -r -F
+complete -c xprof -n "__fish_xprof_using_subcommand devcaps" -s o -l output -d 'Write to this file, atomically; - is standard output, and a last .gz or .zst compresses' -r -F
 complete -c xprof -n "__fish_xprof_using_subcommand devcaps" -l top -d 'Only the first N rows, or all [default: 20 in text, else all]' -r
 complete -c xprof -n "__fish_xprof_using_subcommand devcaps" -l sort -d 'Sort by a column: numbers fall and text rises, unless :asc or :desc follows' -r
 complete -c xprof -n "__fish_xprof_using_subcommand devcaps" -s q -l quiet -d 'No notes and no progress bar on standard error'
@@ -100,7 +100,7 @@ complete -c xprof -n "__fish_xprof_using_subcommand op-stats" -l format -d 'The 
 json\t''
 csv\t''
 markdown\t''"
-complete -c xprof -n "__fish_xprof_using_subcommand op-stats" -s o -l output -d 'Write to this file, atomically; - is standard output' -r -F
+complete -c xprof -n "__fish_xprof_using_subcommand op-stats" -s o -l output -d 'Write to this file, atomically; - is standard output, and a last .gz or .zst compresses' -r -F
 complete -c xprof -n "__fish_xprof_using_subcommand op-stats" -l top -d 'Only the first N rows, or all [default: 20 in text, else all]' -r
 complete -c xprof -n "__fish_xprof_using_subcommand op-stats" -l sort -d 'Sort by a column: numbers fall and text rises, unless :asc or :desc follows' -r
 complete -c xprof -n "__fish_xprof_using_subcommand op-stats" -l per-step -d 'Count only complete steps, and divide every sum by their number'
@@ -121,7 +121,7 @@ complete -c xprof -n "__fish_xprof_using_subcommand step-events" -l format -d 'T
 json\t''
 csv\t''
 markdown\t''"
-complete -c xprof -n "__fish_xprof_using_subcommand step-events" -s o -l output -d 'Write to this file, atomically; - is standard output' -r -F
+complete -c xprof -n "__fish_xprof_using_subcommand step-events" -s o -l output -d 'Write to this file, atomically; - is standard output, and a last .gz or .zst compresses' -r -F
 complete -c xprof -n "__fish_xprof_using_subcommand step-events" -l top -d 'Only the first N rows, or all [default: 20 in text, else all]' -r
 complete -c xprof -n "__fish_xprof_using_subcommand step-events" -l sort -d 'Sort by a column: numbers fall and text rises, unless :asc or :desc follows' -r
 complete -c xprof -n "__fish_xprof_using_subcommand step-events" -l events -d 'List each step\'s markers and classified spans'
@@ -148,7 +148,7 @@ complete -c xprof -n "__fish_xprof_using_subcommand hlo-graph" -l time -d 'Only 
 complete -c xprof -n "__fish_xprof_using_subcommand hlo-graph" -l steps -d 'Only these steps, both ends included, as in 10..20, 10.. or 10: by their numbers if they have any, else by index' -r
 complete -c xprof -n "__fish_xprof_using_subcommand hlo-graph" -l step-marker -d 'Each event, module or op with a name in which this is found is a step' -r
 complete -c xprof -n "__fish_xprof_using_subcommand hlo-graph" -l threads -d 'Threads to use [default: one per core]; the output is the same with any number' -r
-complete -c xprof -n "__fish_xprof_using_subcommand hlo-graph" -s o -l output -d 'Write to this file, atomically; - is standard output' -r -F
+complete -c xprof -n "__fish_xprof_using_subcommand hlo-graph" -s o -l output -d 'Write to this file, atomically; - is standard output, and a last .gz or .zst compresses' -r -F
 complete -c xprof -n "__fish_xprof_using_subcommand hlo-graph" -l top -d 'Only the first N rows, or all [default: 20 in text, else all]' -r
 complete -c xprof -n "__fish_xprof_using_subcommand hlo-graph" -l sort -d 'Sort by a column: numbers fall and text rises, unless :asc or :desc follows' -r
 complete -c xprof -n "__fish_xprof_using_subcommand hlo-graph" -l list -d 'List the modules'
@@ -175,7 +175,7 @@ complete -c xprof -n "__fish_xprof_using_subcommand memory" -l format -d 'The fo
 json\t''
 csv\t''
 markdown\t''"
-complete -c xprof -n "__fish_xprof_using_subcommand memory" -s o -l output -d 'Write to this file, atomically; - is standard output' -r -F
+complete -c xprof -n "__fish_xprof_using_subcommand memory" -s o -l output -d 'Write to this file, atomically; - is standard output, and a last .gz or .zst compresses' -r -F
 complete -c xprof -n "__fish_xprof_using_subcommand memory" -l top -d 'Only the first N rows, or all [default: 20 in text, else all]' -r
 complete -c xprof -n "__fish_xprof_using_subcommand memory" -l sort -d 'Sort by a column: numbers fall and text rises, unless :asc or :desc follows' -r
 complete -c xprof -n "__fish_xprof_using_subcommand memory" -s q -l quiet -d 'No notes and no progress bar on standard error'
@@ -207,7 +207,7 @@ complete -c xprof -n "__fish_xprof_using_subcommand diff" -l format -d 'The form
 json\t''
 csv\t''
 markdown\t''"
-complete -c xprof -n "__fish_xprof_using_subcommand diff" -s o -l output -d 'Write to this file, atomically; - is standard output' -r -F
+complete -c xprof -n "__fish_xprof_using_subcommand diff" -s o -l output -d 'Write to this file, atomically; - is standard output, and a last .gz or .zst compresses' -r -F
 complete -c xprof -n "__fish_xprof_using_subcommand diff" -l top -d 'Only the first N rows, or all [default: 20 in text, else all]' -r
 complete -c xprof -n "__fish_xprof_using_subcommand diff" -l sort -d 'Sort by a column: numbers fall and text rises, unless :asc or :desc follows' -r
 complete -c xprof -n "__fish_xprof_using_subcommand diff" -s q -l quiet -d 'No notes and no progress bar on standard error'
@@ -227,7 +227,7 @@ complete -c xprof -n "__fish_xprof_using_subcommand capture" -l polls -d 'Stop a
 complete -c xprof -n "__fish_xprof_using_subcommand capture" -l workers -d 'Have the target record these workers, which write to the log directory themselves' -r
 complete -c xprof -n "__fish_xprof_using_subcommand capture" -l logdir -d 'The TensorBoard log directory [default: logs]' -r -f -a "(__fish_complete_directories)"
 complete -c xprof -n "__fish_xprof_using_subcommand capture" -l run -d 'The name of the run [default: the time]' -r
-complete -c xprof -n "__fish_xprof_using_subcommand capture" -s o -l output -d 'Write to this file, atomically; - is standard output' -r -F
+complete -c xprof -n "__fish_xprof_using_subcommand capture" -s o -l output -d 'Write to this file, atomically; - is standard output, and a last .gz or .zst compresses' -r -F
 complete -c xprof -n "__fish_xprof_using_subcommand capture" -l no-hlo -d 'Leave the HLO modules out'
 complete -c xprof -n "__fish_xprof_using_subcommand capture" -l monitor -d 'Print the server\'s Monitor report for each duration, until Ctrl-C'
 complete -c xprof -n "__fish_xprof_using_subcommand capture" -l force -d 'Replace an earlier capture of the same target in that run'
@@ -236,7 +236,7 @@ complete -c xprof -n "__fish_xprof_using_subcommand capture" -s h -l help -d 'Pr
 complete -c xprof -n "__fish_xprof_using_subcommand capture" -s V -l version -d 'Print version'
 complete -c xprof -n "__fish_xprof_using_subcommand export" -l logdir -d 'Write a run into this TensorBoard log directory' -r -f -a "(__fish_complete_directories)"
 complete -c xprof -n "__fish_xprof_using_subcommand export" -l run -d 'The name of that run [default: the time of the capture]' -r
-complete -c xprof -n "__fish_xprof_using_subcommand export" -l format -d 'The format [default: as the name of -o ends]; a last .gz or .zst compresses' -r -f -a "perfetto\t'Perfetto\'s protobuf (.pftrace)'
+complete -c xprof -n "__fish_xprof_using_subcommand export" -l format -d 'The format [default: as the name of -o ends]' -r -f -a "perfetto\t'Perfetto\'s protobuf (.pftrace)'
 chrome\t'Chrome\'s trace JSON (trace.json)'
 pprof\t'Time by scope, op and source line, for pprof (.pprof)'
 folded\t'The same as folded stacks, for flame graphs (.folded)'
@@ -252,7 +252,7 @@ complete -c xprof -n "__fish_xprof_using_subcommand export" -l time -d 'Only thi
 complete -c xprof -n "__fish_xprof_using_subcommand export" -l steps -d 'Only these steps, both ends included, as in 10..20, 10.. or 10: by their numbers if they have any, else by index' -r
 complete -c xprof -n "__fish_xprof_using_subcommand export" -l step-marker -d 'Each event, module or op with a name in which this is found is a step' -r
 complete -c xprof -n "__fish_xprof_using_subcommand export" -l threads -d 'Threads to use [default: one per core]; the output is the same with any number' -r
-complete -c xprof -n "__fish_xprof_using_subcommand export" -s o -l output -d 'Write to this file, atomically; - is standard output' -r -F
+complete -c xprof -n "__fish_xprof_using_subcommand export" -s o -l output -d 'Write to this file, atomically; - is standard output, and a last .gz or .zst compresses' -r -F
 complete -c xprof -n "__fish_xprof_using_subcommand export" -l force -d 'Replace other data of the same host in the run or the Parquet folder'
 complete -c xprof -n "__fish_xprof_using_subcommand export" -s q -l quiet -d 'No notes and no progress bar on standard error'
 complete -c xprof -n "__fish_xprof_using_subcommand export" -s h -l help -d 'Print help (see more with \'--help\')'

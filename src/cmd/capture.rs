@@ -299,7 +299,7 @@ fn save(args: &Args, directory: Option<&RunDirectory>, target: &Target, recordin
             let path = directory.add(&target.file_stem(), write)?;
             output::write_to(None, |out| Ok(writeln!(out, "{}", printable(&path.to_string_lossy()))?))?;
         }
-        None => output::write_to(args.output.path(), |out| output::compressed(args.output.path(), out, write))?,
+        None => output::write_to(args.output.path(), write)?,
     }
     let contents = Run::from_sources([bytes.into()]).and_then(|run| inventory(&run, false));
     let contents = contents.with_context(|| format!("what {target} sent is saved, but cannot be read"))?;

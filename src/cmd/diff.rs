@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use clap::{ValueEnum, ValueHint};
+use clap::ValueHint;
 
 use super::flags::{ProcessFlags, ReportFlags, SelectionFlags};
 use super::output;
@@ -76,37 +76,47 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
         args.base != Path::new("-") || args.new.as_deref() != Some(Path::new("-")),
         "only one of the two can be standard input"
     );
-    let target = args.save_baseline.as_deref().or(args.report.output.path());
-    let load =
-        |path: &Path| snapshot(&args, path, target).with_context(|| format!("cannot compare {}", path.display()));
-    let base = load(&args.base)?;
-    let Some(new) = &args.new else {
-        return output::write_to(target, |out| base.write_json(out)).map(|()| ExitCode::SUCCESS);
+    ensure!(
+        !output::is_compressed(args.save_baseline.as_deref()),
+        "a baseline is plain JSON, to be committed; leave the compression's ending off its name"
+    );
+    let mut notes = Vec::new();
+    let mut load = |path: &Path, base| {
+        snapshot(&args, path, base, &mut notes).with_context(|| format!("cannot compare {}", path.display()))
     };
-    let mut comparison = compare(&base, &load(new)?, args.by, thresholds)?;
-    let selection = args.selection.to_selection();
-    comparison.rows.retain(|row| {
-        selection.wants_name(
-            [Some(&row.name), row.module.as_ref(), row.framework_op.as_ref()].into_iter().flatten().map(String::as_str),
-        )
-    });
+    let base = load(&args.base, None)?;
+    let Some(new) = &args.new else {
+        output::write_to(target(&args), |out| base.write_json(out))?;
+        args.process.tell_notes(notes.iter().chain(base.notes()));
+        return Ok(ExitCode::SUCCESS);
+    };
+    let mut comparison = compare(&base, &load(new, Some(&base))?, args.by, thresholds)?;
+    comparison.notes.append(&mut notes);
+    comparison.filter_rows(&args.selection.to_selection());
     let has_thresholds = thresholds.time.or(thresholds.op).or(thresholds.memory).is_some();
     let options = super::session::options(&args.report);
     let report = views::diff::report(&comparison, has_thresholds).arrange(&options)?;
     let notes = report.notes.clone();
     // A reader that stops early, such as head, must not turn a regression into a pass.
-    output::write_to(target, |out| report.write(&options, out))
+    output::write_to(target(&args), |out| report.write(&options, out))
         .or_else(|error| if output::is_closed_pipe(&error) { Ok(()) } else { Err(error) })?;
-    notes.iter().filter(|_| !args.process.quiet).for_each(|note| output::tell("note", note));
+    args.process.tell_notes(&notes);
     Ok(if comparison.has_regressed() { EXIT_REGRESSED.into() } else { ExitCode::SUCCESS })
 }
 
-fn snapshot(args: &Args, path: &Path, target: Option<&Path>) -> Result<Snapshot> {
+fn target(args: &Args) -> Option<&Path> {
+    args.save_baseline.as_deref().or(args.report.output.path())
+}
+
+fn snapshot(args: &Args, path: &Path, base: Option<&Snapshot>, notes: &mut Vec<String>) -> Result<Snapshot> {
     let is_pipe = path == "-" || path.metadata().is_ok_and(|kind| !kind.is_file() && !kind.is_dir());
     let mut file = (is_pipe || path.is_file()).then(|| open_file(path)).transpose()?;
     let mut head = file.as_mut().map(read_head).transpose()?.unwrap_or_default();
     if let Some(file) = file.as_mut().filter(|_| Snapshot::starts_like_baseline(&head)) {
         output::check_is_no_input(args.report.output.path(), [path])?;
+        if args.selection.narrows_run() && notes.is_empty() {
+            notes.push("the selection does not apply to a baseline, which has the one that it was saved with".into());
+        }
         file.read_to_end(&mut head)?;
         return Snapshot::from_json(&head);
     }
@@ -115,9 +125,9 @@ fn snapshot(args: &Args, path: &Path, target: Option<&Path>) -> Result<Snapshot>
         None => Run::open_with(&[path], &OpenOptions { progress, ..OpenOptions::default() }),
     };
     let session = Session::start(open, Selection { filter: None, ..args.selection.to_selection() }, &args.process)?;
-    output::check_is_no_input(target, session.run.paths())?;
+    output::check_is_no_input(target(args), session.run.paths())?;
     session.tell_picked_runs();
-    let groupings = if args.save_baseline.is_some() { Grouping::value_variants() } else { &[args.by] };
+    let groupings = if args.save_baseline.is_some() { &Grouping::ALL[..] } else { &[args.by] };
     let with_memory = args.save_baseline.is_some() || args.fail_memory_above.is_some();
-    Snapshot::of(session.run, &args.selection.step_options(), groupings, with_memory)
+    Snapshot::like(base, session.run, &args.selection.step_options(), groupings, with_memory)
 }

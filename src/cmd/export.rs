@@ -27,7 +27,7 @@ pub(super) struct Args {
     #[arg(long)]
     force: bool,
 
-    /// The format [default: as the name of -o ends]; a last .gz or .zst compresses
+    /// The format [default: as the name of -o ends]
     #[arg(long, value_enum, ignore_case = true)]
     format: Option<Format>,
 
@@ -121,30 +121,24 @@ pub(super) fn run(args: Args) -> Result<()> {
         return print_paths(&session, export::to_logdir(run, logdir, args.run.as_deref(), &options), Some(logdir));
     }
     if format == Format::Parquet {
+        ensure!(!output::is_compressed(output), "Parquet is a folder, and is compressed within; leave the ending off");
         let folder = output::file_of(output).context("Parquet is a folder of files; name it with -o")?;
         return print_paths(&session, export::write_parquet(run, &options, folder), None);
     }
-    session.write_report(output, |out| {
-        output::compressed(output, out, |out| match format {
-            Format::Pprof | Format::Folded => {
-                let stats = op_stats(run)?;
-                if format == Format::Pprof {
-                    export::write_pprof(&stats, out)
-                } else {
-                    export::write_folded(&stats, out)
-                }
+    session.write_report(output, |out| match format {
+        Format::Pprof | Format::Folded => {
+            let stats = op_stats(run)?;
+            if format == Format::Pprof { export::write_pprof(&stats, out) } else { export::write_folded(&stats, out) }
                 .map(|()| stats.notes)
-            }
-            Format::Html => {
-                let inventory = inventory(run, false)?;
-                page::write(&inventory, &diagnose(run, &inventory, &options.steps, true)?, out)
-                    .map(|()| inventory.notes)
-            }
-            Format::Perfetto => Ok(export::write_perfetto(run, &options, out)?.notes),
-            Format::Chrome => Ok(export::write_chrome(run, &options, out)?.notes),
-            Format::Json => Ok(export::write_json(run, &options, out)?.notes),
-            Format::Xplane | Format::Parquet => Ok(export::write_xplane(run, &options, out)?.notes),
-        })
+        }
+        Format::Html => {
+            let inventory = inventory(run, false)?;
+            page::write(&inventory, &diagnose(run, &inventory, &options.steps, true)?, out).map(|()| inventory.notes)
+        }
+        Format::Perfetto => Ok(export::write_perfetto(run, &options, out)?.notes),
+        Format::Chrome => Ok(export::write_chrome(run, &options, out)?.notes),
+        Format::Json => Ok(export::write_json(run, &options, out)?.notes),
+        Format::Xplane | Format::Parquet => Ok(export::write_xplane(run, &options, out)?.notes),
     })
 }
 

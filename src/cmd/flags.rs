@@ -4,9 +4,12 @@ use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use clap::{Args, ValueHint};
+use clap::builder::PossibleValue;
+use clap::{Args, ValueEnum, ValueHint};
 use regex::Regex;
 
+use super::output;
+use crate::convert::diff::Grouping;
 use crate::convert::steps::{StepOptions, StepRange};
 use crate::render::{Format, Sort};
 use crate::run::{NamePattern, Selection, parse_time_window};
@@ -59,6 +62,12 @@ impl SelectionFlags {
         StepOptions { marker: self.step_marker.clone(), range: self.steps }
     }
 
+    /// Whether anything but the filter is given.
+    pub fn narrows_run(&self) -> bool {
+        let has_names = !self.host.is_empty() || !self.device.is_empty();
+        has_names || self.time.is_some() || self.steps.is_some() || self.step_marker.is_some()
+    }
+
     pub fn to_selection(&self) -> Selection {
         Selection {
             hosts: self.host.clone(),
@@ -69,7 +78,7 @@ impl SelectionFlags {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Clone, Copy)]
 #[command(next_help_heading = "Process")]
 pub(super) struct ProcessFlags {
     /// Threads to use [default: one per core]; the output is the same with any number
@@ -79,6 +88,12 @@ pub(super) struct ProcessFlags {
     /// No notes and no progress bar on standard error
     #[arg(short, long)]
     pub quiet: bool,
+}
+
+impl ProcessFlags {
+    pub fn tell_notes<'n>(&self, notes: impl IntoIterator<Item = &'n String>) {
+        notes.into_iter().filter(|_| !self.quiet).for_each(|note| output::tell("note", note));
+    }
 }
 
 /// How to write a table.
@@ -99,7 +114,7 @@ pub(super) struct ReportFlags {
 #[derive(Args)]
 #[command(next_help_heading = "Output")]
 pub(super) struct OutputFlag {
-    /// Write to this file, atomically; - is standard output
+    /// Write to this file, atomically; - is standard output, and a last .gz or .zst compresses
     #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub output: Option<PathBuf>,
 }
@@ -127,5 +142,28 @@ fn parse_top(text: &str) -> Result<usize> {
     match text.trim() {
         "all" | "0" => Ok(usize::MAX),
         number => number.parse().ok().context("expected a number of rows, or 'all'"),
+    }
+}
+
+impl ValueEnum for Grouping {
+    fn value_variants<'a>() -> &'a [Self] {
+        &Self::ALL
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        let (name, help) = match self {
+            Self::Op => ("op", "An HLO instruction, else a framework op, else a kernel or copy"),
+            Self::Category => ("category", "An HLO category or a type of framework op"),
+            Self::Module => ("module", "An HLO module"),
+            Self::Scope => ("scope", "A name scope, in a tree"),
+            Self::Source => ("source", "A line of source code"),
+            Self::Kernel => ("kernel", "A GPU kernel with one launch shape"),
+            Self::Event => ("event", "An event name on any plane, with percentiles"),
+            Self::Device => ("device", "A device, with its busy and idle time"),
+            Self::Host => ("host", "A host"),
+            Self::Iterator => ("iterator", "A stage of a tf.data pipeline, in a tree, with the bottleneck"),
+            Self::Function => ("function", "A tf.function or a JAX function, with its traces and compilations"),
+        };
+        Some(PossibleValue::new(name).help(help))
     }
 }

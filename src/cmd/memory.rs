@@ -44,7 +44,7 @@ Examples:
 pub(super) fn run(args: Args) -> Result<()> {
     let session = Session::open_with_modules(&args.input, StepUse::Window)?;
     let memory = memory(&session.run, args.by != By::Allocation)?;
-    let details = view::Details::of(&memory);
+    let details = view::Details::of(&memory, session.run.selection());
     let report = match args.by {
         By::Allocator => view::by_allocator(&memory, &details),
         By::Allocation => view::by_allocation(&memory, &details),

@@ -33,9 +33,8 @@ pub(super) fn write_to<T>(
 ) -> Result<T> {
     match file_of(output) {
         None => buffered(&mut io::stdout(), write),
-        Some(path) => {
-            write_file(path, |file| buffered(file, write)).with_context(|| format!("cannot write {}", path.display()))
-        }
+        Some(path) => write_file(path, |file| compressed(path, file, write))
+            .with_context(|| format!("cannot write {}", path.display())),
     }
 }
 
@@ -58,13 +57,17 @@ fn create_beside(path: &Path) -> Result<(AtomicFile, PathBuf)> {
     Ok((AtomicFile::create_in(directory)?, path))
 }
 
-/// Compresses what `write` writes, if the name of the output ends in `.gz` or `.zst`.
-pub(super) fn compressed<T>(
-    output: Option<&Path>,
+pub(super) fn is_compressed(output: Option<&Path>) -> bool {
+    output.and_then(Path::extension).is_some_and(|ending| ["gz", "zst", "zstd"].iter().any(|known| ending == *known))
+}
+
+/// Compresses what `write` writes, if the name of the file ends in `.gz` or `.zst`.
+fn compressed<T>(
+    path: &Path,
     out: &mut (dyn Write + Send),
     write: impl FnOnce(&mut (dyn Write + Send)) -> Result<T>,
 ) -> Result<T> {
-    match output.and_then(|path| path.extension()?.to_str()) {
+    match path.extension().and_then(|ending| ending.to_str()) {
         Some("gz") => {
             let mut out = flate2::write::GzEncoder::new(out, flate2::Compression::new(GZIP_LEVEL));
             let result = buffered(&mut out, write)?;
@@ -76,7 +79,7 @@ pub(super) fn compressed<T>(
             let result = buffered(&mut out, write)?;
             Ok(out.finish().map(|_| result)?)
         }
-        _ => write(out),
+        _ => buffered(out, write),
     }
 }
 

@@ -32,7 +32,7 @@ pub(super) struct Session {
     pub run: Run,
     /// The number of steps that reports are divided by.
     pub steps: Option<usize>,
-    is_quiet: bool,
+    process: ProcessFlags,
     bar: std::cell::Cell<Option<Bar>>,
 }
 
@@ -67,15 +67,15 @@ impl Session {
             let threads = flags.threads.map_or(0, |threads| threads.get().into());
             rayon::ThreadPoolBuilder::new().num_threads(threads).use_current_thread().build_global()?;
         }
-        let (progress, is_quiet) = (Progress::default(), flags.quiet);
-        let bar = (!is_quiet && std::io::stderr().is_terminal()).then(|| Bar::start(progress.clone()));
+        let progress = Progress::default();
+        let bar = (!flags.quiet && std::io::stderr().is_terminal()).then(|| Bar::start(progress.clone()));
         let run = open(progress)?.select(selection)?;
-        Ok(Self { run, steps: None, is_quiet, bar: bar.into() })
+        Ok(Self { run, steps: None, process: *flags, bar: bar.into() })
     }
 
     pub fn tell_picked_runs(&self) {
-        let picked = self.run.picked.iter().filter(|_| !self.is_quiet);
-        picked.for_each(|run| output::tell("note", &format!("read the latest run, {}", run.display())));
+        let notes = self.run.picked.iter().map(|run| format!("read the latest run, {}", run.display()));
+        self.process.tell_notes(&Vec::from_iter(notes));
     }
 
     /// Writes a report where and how the flags say.
@@ -109,7 +109,7 @@ impl Session {
         self.bar.take();
         let notes = notes?;
         self.tell_picked_runs();
-        notes.iter().filter(|_| !self.is_quiet).for_each(|note| output::tell("note", note));
+        self.process.tell_notes(&notes);
         Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! Why a profile lacks data, and how to record it.
 
-use crate::run::{Host, Run};
+use crate::run::{Host, Run, Selection};
 use crate::xplane::{Plane, PlaneKind, Space};
 
 pub(super) const NO_EVENTS: &str = "the profile holds no events: nothing ran while it was recorded. \
@@ -29,6 +29,9 @@ pub(super) const NO_ITERATORS: &str = "no tf.data iterator ran. They are recorde
 
 pub(super) const NO_ALLOCATIONS: &str = "no allocator recorded any event. Those of GPUs and of TensorFlow do at \
     host_tracer_level 2, and that of XLA:CPU never does";
+
+pub(super) const NO_BUFFERS: &str = "no HLO module has a buffer assignment. Only XLA programs have one, when recorded \
+    with enable_hlo_proto on";
 
 pub(super) const NO_FUNCTIONS: &str = "no tf.function or JAX function was called. They are recorded at \
     host_tracer_level 1 and above";
@@ -60,7 +63,7 @@ pub(super) fn empty_devices(space: &Space) -> Option<String> {
 }
 
 /// What a report of times needs to say about its input.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Evidence {
     has_events: bool,
     notes: Vec<String>,
@@ -97,10 +100,8 @@ impl Evidence {
     /// Says why a report has no rows. `names` are those of the rows that the filter took away.
     pub fn explain_no_rows<'n>(&mut self, run: &Run, lack: &str, names: impl Iterator<Item = &'n str>) {
         let selection = run.selection();
-        let note = match (&selection.filter, examples(names)) {
-            (Some(filter), Some(examples)) => {
-                format!("nothing matches the filter '{filter}'; names include: {examples}")
-            }
+        let note = match no_match(selection, examples(names)) {
+            Some(note) => note,
             _ if !self.has_events => NO_EVENTS.into(),
             _ if run.has_window() => {
                 "nothing of this kind ran in the selected time; 'xprof inspect' shows when each plane has events".into()
@@ -126,7 +127,12 @@ impl Evidence {
     }
 }
 
-fn examples<'n>(names: impl Iterator<Item = &'n str>) -> Option<String> {
+/// Says so if a filter took away rows with such names.
+pub(super) fn no_match(selection: &Selection, examples: Option<String>) -> Option<String> {
+    Some(format!("nothing matches the filter '{}'; names include: {}", selection.filter.as_ref()?, examples?))
+}
+
+pub(super) fn examples<'n>(names: impl Iterator<Item = &'n str>) -> Option<String> {
     let names: Vec<String> = names.take(5).map(|name| name.chars().take(60).collect()).collect();
     (!names.is_empty()).then(|| names.join(", "))
 }

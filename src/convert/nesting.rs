@@ -12,6 +12,16 @@ pub(super) fn pick_events<W: Send, T: Send>(
     new_worker: impl Fn() -> W + Sync,
     pick: impl Fn(&mut W, &Event, Timespan) -> Result<Option<T>> + Sync,
 ) -> Result<Vec<Vec<T>>> {
+    pick_events_with(plane, wanted, new_worker, pick).map(|(lines, _)| lines)
+}
+
+/// As [`pick_events`], with the threads' states.
+pub(super) fn pick_events_with<W: Send, T: Send>(
+    plane: &Plane,
+    wanted: impl Fn(&Line) -> bool,
+    new_worker: impl Fn() -> W + Sync,
+    pick: impl Fn(&mut W, &Event, Timespan) -> Result<Option<T>> + Sync,
+) -> Result<(Vec<Vec<T>>, Vec<W>)> {
     let mut lines: Vec<Vec<T>> = plane.lines.iter().map(|_| Vec::new()).collect();
     let read = |worker: &mut W, piece: &Piece| {
         let mut picked = Vec::new();
@@ -25,11 +35,11 @@ pub(super) fn pick_events<W: Send, T: Send>(
         })?;
         Ok((piece.line_index, piece.share_read, picked))
     };
-    plane.scan(wanted, Order::Interleaved, new_worker, read, |(line, share_read, picked)| {
+    let workers = plane.scan(wanted, Order::Interleaved, new_worker, read, |(line, share_read, picked)| {
         append(&mut lines[line], picked, share_read);
         Ok(())
     })?;
-    Ok(lines)
+    Ok((lines, workers))
 }
 
 /// For spans in timeline order, the index of the innermost earlier one that includes each.

@@ -125,6 +125,8 @@ pub(crate) struct Table<'r> {
     /// If the order is that of a tree: the column by which a cut keeps the greatest, and so their parents.
     tree_weight: Option<&'static str>,
     pub per: Per,
+    /// The flag or the command that shows the rows which were taken away.
+    pub how_to_see_all: &'static str,
 }
 
 impl<'r> Table<'r> {
@@ -148,6 +150,7 @@ impl<'r> Table<'r> {
             unseen_rows: 0,
             tree_weight: None,
             per: Per::default(),
+            how_to_see_all: "--top all",
         }
     }
 
@@ -268,7 +271,8 @@ impl<'r> Table<'r> {
                     format!(" with {} of the time", units::percent(share))
                 });
                 let (count, share) = (units::count(count.into()), share.unwrap_or_default());
-                grid.footer = Some(format!("… and {count} more {}{share} (--top all shows them)", section.noun));
+                grid.footer =
+                    Some(format!("… and {count} more {}{share} ({} shows them)", section.noun, self.how_to_see_all));
             }
             blocks.push(Block::Grid(grid));
         }

@@ -89,6 +89,47 @@ fn ops_match_although_their_scopes_were_renamed() {
     );
 }
 
+/// Marked steps of one op, one after another.
+fn steps_of(kinds_and_lengths: impl IntoIterator<Item = (&'static str, i64)>) -> SpaceBuilder {
+    let (mut profile, mut now) = (SpaceBuilder::new(), 0);
+    for (step, (kind, length)) in (0..).zip(kinds_and_lengths) {
+        profile.host().line(1, "main").event(kind, now, length).stat(StepNum, step);
+        profile.host().line(2, "pool").event("dot:MatMul", now, length);
+        now += length;
+    }
+    profile
+}
+
+#[test]
+fn the_gate_tells_a_regression_from_one_stall_and_from_other_steps() {
+    let train = |length: fn(i64) -> i64| steps_of((0..20).map(|step| ("train", length(step))));
+    let base = train(|_| 1000);
+    let more_evaluation = steps_of([("train", 3000); 5].into_iter().chain([("eval", 300); 15]));
+    for (what, new, codes) in [
+        ("one stall", train(|step| if step == 7 { 5000 } else { 1000 }), [0, 0]),
+        ("regular stalls", train(|step| if step % 3 == 0 { 10_000 } else { 1000 }), [1, 1]),
+        ("slower, and at times much slower", train(|step| if step % 5 < 2 { 9000 } else { 2000 }), [1, 1]),
+        ("more evaluation than training", more_evaluation, [1, 1]),
+        ("only evaluation", steps_of([("eval", 300); 15]), [2, 2]),
+    ] {
+        let gates = ["--fail-above=5%", "--fail-op-above=5%"].map(|flag| diff(&base, &new, &[flag]).0);
+        assert_eq!(gates, codes.map(Some), "{what}");
+    }
+}
+
+#[test]
+fn a_baseline_keeps_the_warnings_of_its_capture() {
+    let (directory, mut lossy) = (tempfile::tempdir().unwrap(), SpaceBuilder::new());
+    lossy.warning("buffer full").gpu(0).line(1, "Stream").event("gemm", 0, 100);
+    let profile = write_file(directory.path(), "lossy", &lossy.to_bytes());
+    let baseline = write_file(directory.path(), "base", stdout(&["diff", &profile, "--save-baseline=-"]).as_bytes());
+    let notes =
+        crate::support::json(&["diff", &baseline, &profile, "--device=0", "--filter=nothing"])["notes"].to_string();
+    for part in ["base: the profiler recorded: buffer full", "does not apply to a baseline", "names include: gemm"] {
+        assert_contains(&notes, part);
+    }
+}
+
 #[test]
 fn growth_within_the_noise_passes() {
     let slower = [("dot", 700), ("fusion", 300), ("copy", 100)];

@@ -269,10 +269,12 @@ fn names_stay_text_in_a_page_that_pans_zooms_and_searches() {
 
 /// The document that a page leaves in Chromium.
 pub fn in_browser(directory: &Path, page: &str) -> String {
-    use std::os::unix::fs::MetadataExt;
     let path = write_file(directory, "page.html", page.as_bytes());
     // Chromium refuses to start its sandbox as root.
-    let is_root = std::fs::metadata(&path).unwrap().uid() == 0;
+    #[cfg(unix)]
+    let is_root = std::os::unix::fs::MetadataExt::uid(&std::fs::metadata(&path).unwrap()) == 0;
+    #[cfg(not(unix))]
+    let is_root = false;
     let output = Command::new("chromium")
         .args(["--headless", "--disable-gpu", "--disable-background-networking", "--dump-dom"])
         .args(is_root.then_some("--no-sandbox"))

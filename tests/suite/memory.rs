@@ -42,7 +42,15 @@ fn what_is_live_adds_up_to_the_peak() {
     let (before, reserved) =
         (json!(["(allocated before the capture)", null, null, 100]), json!(["(reserved)", null, null, 5]));
     assert_eq!(live("--time=0.."), json!([before, ["b", "float[10]", 2, 80], reserved]));
-    assert_eq!(live("--time=35ps.."), json!([before, ["b", "float[10]", 1, 40], ["c", "float[10]", 1, 20], reserved]));
+    // What is in use when a window opens counts, whether the allocator has an event in it or not.
+    assert_eq!(live("--time=35ps.."), live("--time=0.."));
+    assert_eq!(
+        columns(&json_of(&profile, &["memory", "--time=32ps..38ps"]), &["peak_bytes", "peak_ps"]),
+        json!([[185, 32]])
+    );
+    assert_eq!(live("--time=1s.."), json!([]));
+    assert_eq!(live("--filter=^b$"), json!([["b", "float[10]", 2, 80]]));
+    assert_eq!(live("--time=45ps.."), json!([before, ["b", "float[10]", 1, 40], ["c", "float[10]", 1, 20], reserved]));
 }
 
 #[test]

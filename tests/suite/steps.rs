@@ -532,6 +532,34 @@ fn hosts_that_start_in_different_epochs_or_only_coordinate_are_matched_right() {
 }
 
 #[test]
+fn neither_the_order_of_hosts_nor_an_evaluator_changes_the_steps() {
+    let [mut coordinator, mut server, mut worker, mut evaluator] = [(); 4].map(|()| SpaceBuilder::new());
+    (0..2).for_each(|call| _ = coordinator.host().line(1, "main").event("SessionRun", 1000 * call, 990));
+    for step in 0..20 {
+        server.host().line(1, "main").event("train", 100 * step, 50).stat(StepNum, step);
+        worker.host().line(1, "main").event("train", 100 * step, 90).stat(StepNum, step);
+        worker.gpu(0).line(1, "Stream").event("gemm", 100 * step, 80);
+        evaluator.host().line(1, "main").event("eval", 100 * step + 10, 20).stat(StepNum, step);
+    }
+    let (c, s, w) = (&coordinator, &server, &worker);
+    for hosts in [&[c, s, w][..], &[s, c, w], &[s, w, c], &[w, c, s], &[w, &evaluator]] {
+        let report = step_events(&run_of(hosts, Selection::default()), &StepOptions::default(), StepDetail::Totals);
+        let summary = report.unwrap().summary.unwrap();
+        assert_eq!((summary.steps, summary.median_ps, summary.median_period_ps), (20, 90, Some(100)));
+    }
+}
+
+#[test]
+fn an_op_repeats_although_each_of_its_events_has_its_own_id() {
+    let mut profile = SpaceBuilder::new();
+    (0..5).for_each(|step| _ = profile.host().line(1, "main").event(format!("op{step}"), 100 * step, 90));
+    let mut space = profile.to_proto();
+    space.planes[0].event_metadata.values_mut().for_each(|metadata| metadata.name = b"a:MatMul".into());
+    let run = xprof::run::Run::from_sources([space.encode_to_vec().into()]).unwrap();
+    assert_eq!(step_events(&run, &StepOptions::default(), StepDetail::Totals).unwrap().steps.len(), 5);
+}
+
+#[test]
 fn a_profile_without_steps_has_no_rows_per_step() {
     let mut profile = SpaceBuilder::new();
     profile.host().line(1, "main").event("a:MatMul", 0, 90);

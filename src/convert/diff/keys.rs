@@ -13,32 +13,40 @@ use crate::run::Run;
 use crate::xplane::split_module_name;
 
 /// What a row of an op table is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Grouping {
-    /// An HLO instruction, else a framework op, else a kernel or copy
+    /// As in [`op_stats`](crate::convert::op_stats).
     #[default]
     Op,
-    /// An HLO category or a type of framework op
+    /// As with [`GroupKey::Category`].
     Category,
-    /// An HLO module
+    /// As with [`GroupKey::Module`].
     Module,
-    /// A name scope, in a tree
+    /// As in [`scope_tree`].
     Scope,
-    /// A line of source code
+    /// As with [`GroupKey::Source`].
     Source,
-    /// A GPU kernel with one launch shape
+    /// As in [`kernel_stats`].
     Kernel,
-    /// An event name on any plane, with percentiles
+    /// As in [`event_stats`].
     Event,
-    /// A device, with its busy and idle time
+    /// As in [`OpStats::devices`].
     Device,
-    /// A host
+    /// As in [`hosts_of`].
     Host,
-    /// A stage of a tf.data pipeline, in a tree, with the bottleneck
+    /// As in [`iterator_stats`].
     Iterator,
-    /// A tf.function or a JAX function, with its traces and compilations
+    /// As in [`function_stats`].
     Function,
+}
+
+impl Grouping {
+    /// Every one.
+    pub const ALL: [Self; 11] = {
+        use Grouping::*;
+        [Op, Category, Module, Scope, Source, Kernel, Event, Device, Host, Iterator, Function]
+    };
 }
 
 /// By key: the name of the slowest row that has the key, and the time of all of them.

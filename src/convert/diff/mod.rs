@@ -3,17 +3,20 @@
 mod keys;
 mod pairs;
 mod snapshot;
+mod spread;
 
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Activity;
+use super::evidence::{examples, no_match};
+use crate::run::Selection;
 pub use keys::Grouping;
 use keys::{Row, SEPARATOR};
 use pairs::pair_rows;
 pub use snapshot::Snapshot;
-use snapshot::Spread;
+use spread::Spread;
 
 /// The growth, as a fraction, above which a figure is a regression.
 #[derive(Clone, Copy, Debug, Default)]
@@ -31,6 +34,8 @@ pub struct Thresholds {
 pub struct Change {
     /// What it is of.
     pub name: String,
+    /// For an op: `device` or `host`.
+    pub side: Option<String>,
     /// For an op: its module.
     pub module: Option<String>,
     /// For an op: the framework's name for it.
@@ -70,7 +75,7 @@ impl Change {
 pub struct Comparison {
     /// The number of complete steps in each.
     pub steps: Option<[usize; 2]>,
-    /// The median step time and period, and the busy time.
+    /// The median step time and period, the busy time, and the trimmed mean of the period.
     pub times: Vec<Change>,
     /// The classes of a step that take any time.
     pub breakdown: Vec<Change>,
@@ -85,6 +90,19 @@ pub struct Comparison {
 }
 
 impl Comparison {
+    /// Keeps the rows whose name, module or framework op the filter accepts, and says why if there are none.
+    pub fn filter_rows(&mut self, selection: &Selection) {
+        let examples = examples(self.rows.iter().map(|row| row.name.as_str()));
+        self.rows.retain(|row| {
+            let names = [Some(&row.name), row.module.as_ref(), row.framework_op.as_ref()];
+            selection.wants_name(names.into_iter().flatten().map(String::as_str))
+        });
+        if self.rows.is_empty() {
+            let lack = "neither run has rows of this kind; 'xprof op-stats' with the same --by says why";
+            self.notes.push(no_match(selection, examples).unwrap_or(lack.into()));
+        }
+    }
+
     /// Whether any threshold was crossed.
     pub fn has_regressed(&self) -> bool {
         self.times.iter().chain(&self.memory).chain(&self.regressed_ops).any(|change| change.is_regression)
@@ -93,21 +111,15 @@ impl Comparison {
 
 /// Fails if the two cannot be compared, so that a broken capture never passes.
 pub fn compare(base: &Snapshot, new: &Snapshot, by: Grouping, thresholds: Thresholds) -> Result<Comparison> {
-    check_comparable(base, new)?;
+    check_comparable(base, new, thresholds)?;
     let (both, mut times, mut breakdown) = ([base, new], Vec::new(), Vec::new());
     let steps = base.steps.as_ref().zip(new.steps.as_ref()).map(<[_; 2]>::from);
+    let periods = steps.and_then(|[base, new]| Some([base.period?, new.period?]));
     if let Some([base, new]) = steps {
-        let spreads =
-            [("step time", Some((base.duration, new.duration))), ("step period", base.period.zip(new.period))];
-        let change = |(name, pair): (&str, Option<(Spread, Spread)>)| {
-            pair.map(|(base, new)| {
-                Change::new(
-                    name,
-                    [base, new].map(|one| Some(one.median_ps)),
-                    base.noise_ps.max(new.noise_ps),
-                    thresholds.time,
-                )
-            })
+        let spreads = [("step time", Some([base.duration, new.duration])), ("step period", periods)];
+        let change = |(name, both): (&str, Option<[Spread; 2]>)| {
+            let medians = both?.map(|one| Some(one.median_ps));
+            Some(Change::new(name, medians, Spread::median_noise_ps(both?), thresholds.time))
         };
         times.extend(spreads.into_iter().filter_map(change));
         let class = |class: Activity| {
@@ -115,13 +127,17 @@ pub fn compare(base: &Snapshot, new: &Snapshot, by: Grouping, thresholds: Thresh
         };
         breakdown.extend(Activity::ALL.into_iter().map(class).filter(|change| change.base.max(change.new) > Some(0)));
     }
-    let noise_ps = times.first().map_or(0, |step_time| step_time.noise);
+
     times.push(Change::new(
         "busy time",
         both.map(|one| Some(one.busy_ps)),
         0,
         thresholds.time.filter(|_| steps.is_none()),
     ));
+    times.extend(periods.and_then(|both @ [base, new]| {
+        let means = [base.trimmed?, new.trimmed?].map(|trimmed| Some(trimmed.mean_ps));
+        Some(Change::new("mean period", means, Spread::trimmed_noise_ps(both), thresholds.time))
+    }));
     let shared_peaks = base.peak_bytes.keys().filter(|name| new.peak_bytes.contains_key(*name));
     let memory: Vec<Change> = shared_peaks
         .map(|name| Change::new(name, both.map(|one| one.peak_bytes.get(name).copied()), 0, thresholds.memory))
@@ -130,22 +146,29 @@ pub fn compare(base: &Snapshot, new: &Snapshot, by: Grouping, thresholds: Thresh
         thresholds.memory.is_none() || !memory.is_empty(),
         "the two have no allocator and no module with buffers in common, so memory cannot be checked"
     );
-    let ops = rows(both, Grouping::Op, noise_ps, thresholds.op)?;
+    let ops = rows(both, Grouping::Op, thresholds.op)?;
     ensure!(thresholds.op.is_none() || !ops.is_empty(), "neither has any ops, so they cannot be checked");
     let regressed_ops = ops.iter().filter(|op| op.is_regression).cloned().collect();
     let mut notes: Vec<String> = [("base", base), ("new", new)]
         .iter()
-        .flat_map(|(label, one)| one.notes.iter().map(move |note| format!("{label}: {note}")))
+        .flat_map(|(label, one)| one.notes().iter().map(move |note| format!("{label}: {note}")))
         .collect();
     notes.extend(
         steps
             .is_none()
             .then(|| "there are no steps, so times are totals, and the captures must cover the same work".into()),
     );
+    notes.extend(steps.filter(|[base, new]| base.kind != new.kind).map(|[base, new]| {
+        format!("the steps are called '{}' in the base and '{}' in the new run", base.kind, new.kind)
+    }));
+    let is_excused = |change: &&Change| !change.is_regression && change.noise > 0 && change.growth() > thresholds.time;
+    notes.extend(times.iter().find(is_excused).filter(|_| thresholds.time.is_some()).map(|change| {
+        format!("the {} grew past the threshold, but the steps vary by more; a quieter machine can tell", change.name)
+    }));
     notes.extend((base.devices != new.devices).then(|| {
         format!("op times are sums over {} devices in the base and {} in the new run", base.devices, new.devices)
     }));
-    let rows = if by == Grouping::Op { ops } else { rows(both, by, 0, None)? };
+    let rows = if by == Grouping::Op { ops } else { rows(both, by, None)? };
     Ok(Comparison {
         steps: steps.map(|pair| pair.map(|steps| steps.count)),
         times,
@@ -157,7 +180,7 @@ pub fn compare(base: &Snapshot, new: &Snapshot, by: Grouping, thresholds: Thresh
     })
 }
 
-fn check_comparable(base: &Snapshot, new: &Snapshot) -> Result<()> {
+fn check_comparable(base: &Snapshot, new: &Snapshot, thresholds: Thresholds) -> Result<()> {
     let hardware = |one: &Snapshot| {
         if one.hardware.is_empty() {
             "the CPU alone".into()
@@ -177,7 +200,18 @@ fn check_comparable(base: &Snapshot, new: &Snapshot) -> Result<()> {
         keys.filter_map(|key| Some(key.rsplit_once(SEPARATOR)?.0)).collect::<BTreeSet<&str>>()
     });
     let has_same_steps = match (&base.steps, &new.steps) {
-        (Some(base), Some(new)) => base.kind == new.kind,
+        (Some(base), Some(new)) => {
+            // What steps are inferred from changes with the code, but a marker's name is the user's word.
+            ensure!(
+                base.kind == new.kind
+                    || !(base.is_marked && new.is_marked)
+                    || thresholds.time.or(thresholds.op).is_none(),
+                "the base's steps are called '{}', and the new run has no complete one of those, only '{}'",
+                base.kind,
+                new.kind
+            );
+            base.kind == new.kind
+        }
         (None, None) => false,
         (Some(_), None) => bail!("the base has complete steps and the new run has none; 'xprof step-events' says why"),
         (None, Some(_)) => bail!("the new run has complete steps and the base has none; 'xprof step-events' says why"),
@@ -187,9 +221,11 @@ fn check_comparable(base: &Snapshot, new: &Snapshot) -> Result<()> {
     Ok(())
 }
 
-fn rows(both: [&Snapshot; 2], by: Grouping, noise_ps: u64, threshold: Option<f64>) -> Result<Vec<Change>> {
+fn rows(both: [&Snapshot; 2], by: Grouping, threshold: Option<f64>) -> Result<Vec<Change>> {
     let [base, new] = both.map(|one| one.rows.get(&by).context("the baseline lacks this grouping; save it again"));
     let (base, new) = (base?, new?);
+    let durations = both[0].steps.as_ref().zip(both[1].steps.as_ref()).map(|(base, new)| [base.duration, new.duration]);
+    let all_ps = [base, new].map(|rows| rows.values().map(|row| row.1 as f64).sum::<f64>());
     let change = |[base, new]: [Vec<(&String, &Row)>; 2]| {
         let (key, Row(name, _)) =
             *[&new, &base].into_iter().find_map(|rows| rows.iter().max_by_key(|(_, row)| row.1))?;
@@ -197,7 +233,14 @@ fn rows(both: [&Snapshot; 2], by: Grouping, noise_ps: u64, threshold: Option<f64
             key.splitn(4, SEPARATOR).nth(nth).filter(|text| by == Grouping::Op && !text.is_empty()).map(Into::into)
         };
         let times = [base, new].map(|rows| rows.iter().map(|(_, row)| row.1).reduce(u64::saturating_add));
-        Some(Change { module: field(1), framework_op: field(3), ..Change::new(name, times, noise_ps, threshold) })
+        let share = (times[0].unwrap_or(0) as f64 / all_ps[0]).max(times[1].unwrap_or(0) as f64 / all_ps[1]);
+        let noise_ps = durations.map_or(0, |both| Spread::op_noise_ps(both, share));
+        Some(Change {
+            side: field(0),
+            module: field(1),
+            framework_op: field(3),
+            ..Change::new(name, times, noise_ps, threshold)
+        })
     };
     let mut rows: Vec<Change> = pair_rows([base, new], by).into_iter().filter_map(change).collect();
     rows.sort_by_key(|row| std::cmp::Reverse(row.delta().abs()));

@@ -7,9 +7,10 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::keys::{Grouping, Rows, rows_of};
+use super::spread::Spread;
 use crate::convert::devcaps::devcaps;
 use crate::convert::ops::is_cpu_device;
-use crate::convert::steps::{Step, StepOptions, outlined_step_events};
+use crate::convert::steps::{Step, StepOptions, StepSource, outlined_step_events};
 use crate::convert::{Activity, memory, op_stats};
 use crate::run::{Run, is_text, without_bom};
 use crate::xplane::PlaneKind;
@@ -28,13 +29,15 @@ pub struct Snapshot {
     pub(super) busy_ps: u64,
     pub(super) peak_bytes: BTreeMap<String, u64>,
     pub(super) rows: BTreeMap<Grouping, Rows>,
-    #[serde(skip)]
-    pub(super) notes: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    notes: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Steps {
     pub kind: String,
+    #[serde(default)]
+    pub is_marked: bool,
     pub count: usize,
     pub duration: Spread,
     pub period: Option<Spread>,
@@ -42,43 +45,36 @@ pub(super) struct Steps {
     pub breakdown_ps: BTreeMap<String, u64>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(super) struct Spread {
-    pub median_ps: u64,
-    pub noise_ps: u64,
-}
-
-impl Spread {
-    /// The noise is the standard deviation that the quartiles imply, so that one stall cannot hide a regression.
-    fn of(values: impl Iterator<Item = u64>) -> Option<Self> {
-        let mut sorted: Vec<u64> = values.collect();
-        sorted.sort_unstable();
-        let last = sorted.len().checked_sub(1)?;
-        let quartile = |nth: usize| {
-            let (below, above) = (sorted[last * nth / 4], sorted[(last * nth).div_ceil(4)]);
-            below as f64 + (above - below) as f64 * (last * nth % 4) as f64 / 4.0
-        };
-        Some(Self { median_ps: sorted[last / 2], noise_ps: ((quartile(3) - quartile(1)) / 1.349) as u64 })
-    }
-}
-
 impl Snapshot {
     /// Analyses a run. `groupings` are those that it can be compared by, besides ops. It fails if nothing ran.
     pub fn of(run: Run, options: &StepOptions, groupings: &[Grouping], with_memory: bool) -> Result<Self> {
-        let (report, outline) = outlined_step_events(&run, options)?;
+        Self::like(None, run, options, groupings, with_memory)
+    }
+
+    /// As [`of`](Self::of), over the kind of step that `base` covers, even if the run has more of another.
+    pub fn like(
+        base: Option<&Self>,
+        run: Run,
+        options: &StepOptions,
+        groupings: &[Grouping],
+        with_memory: bool,
+    ) -> Result<Self> {
+        let kind = base.and_then(|base| base.steps.as_ref()).map(|steps| steps.kind.as_str());
+        let (report, outline) = outlined_step_events(&run, options, kind)?;
         let peak_bytes = if with_memory { peak_bytes(&run)? } else { BTreeMap::new() };
         let models = devcaps(&run)?.devices;
         let (run, steps) = match &report.summary {
             Some(summary) => {
                 let counted: Vec<&Step> = report.steps.iter().filter(|step| summary.covers(step)).collect();
-                let leads_on = counted.windows(2).filter(|pair| pair[0].index + 1 == pair[1].index);
+
                 let mean = |(class, time_ps): (Activity, u64)| (class.name().into(), time_ps / counted.len() as u64);
                 let steps = Steps {
                     kind: summary.kind.clone(),
+                    is_marked: counted.iter().all(|step| step.slowest().source == StepSource::Marker),
                     count: counted.len(),
                     duration: Spread::of(counted.iter().map(|step| step.duration_ps()))
                         .context("no step is complete")?,
-                    period: Spread::of(leads_on.filter_map(|pair| pair[0].period_ps)),
+                    period: Spread::of(summary.periods_ps(&report.steps)),
                     breakdown_ps: summary.time.iter().map(mean).collect(),
                 };
                 (outline.narrow(run, &counted, None), Some(steps))
@@ -119,8 +115,13 @@ impl Snapshot {
             busy_ps: (busy_ps / divisor).try_into().unwrap_or(u64::MAX),
             peak_bytes,
             rows: rows.collect::<Result<_>>()?,
-            notes: if report.summary.is_some() { report.notes } else { Vec::new() },
+            notes: if report.summary.is_some() { report.notes } else { stats.notes },
         })
+    }
+
+    /// What the user should know about its figures.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
     }
 
     /// Whether a file that starts with these bytes is a baseline.

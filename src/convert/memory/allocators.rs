@@ -7,7 +7,7 @@ use anyhow::Result;
 use foldhash::HashMap;
 
 use crate::convert::evidence::has_events;
-use crate::convert::nesting::pick_events;
+use crate::convert::nesting::pick_events_with;
 use crate::run::Host;
 use crate::xplane::StatType::*;
 use crate::xplane::{Event, EventType, Plane, PlaneKind, StatNames, Timespan, Value};
@@ -34,7 +34,7 @@ pub struct Allocator {
     pub fragmentation: Option<f64>,
     /// The most that was in use since the job began.
     pub lifetime_peak_bytes: Option<u64>,
-    /// From its first event to its last.
+    /// From its first event, or the start of the selected time, to its last.
     pub span: Timespan,
     /// The most in use in each equal part of `span`.
     pub timeline_bytes: Vec<u64>,
@@ -72,59 +72,53 @@ struct Record {
     label: Arc<Label>,
 }
 
-/// What only the peak's event is asked for.
-#[derive(Clone, Copy, Default)]
+/// What only the peak's event is asked for. The greatest is the peak.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct State {
     in_use_bytes: u64,
     at_ps: i64,
-    reserved_bytes: u64,
     free_bytes: Option<u64>,
     fragmentation: Option<u64>,
+    reserved_bytes: u64,
 }
 
-/// Each allocator's peak and lifetime peak.
-type Peaks = std::sync::Mutex<BTreeMap<String, (State, Option<u64>)>>;
+/// What the events of a label or of an allocator show.
+#[derive(Clone, Copy, Default)]
+struct Extremes {
+    highest: Option<State>,
+    /// The last state before the selected time, which still holds when that starts.
+    carried: Option<State>,
+    lifetime_peak_bytes: Option<u64>,
+}
 
-/// A label, with the highest state and the highest lifetime peak that it came with.
-type Seen = (Arc<Label>, Option<State>, Option<u64>);
+/// Where an event is, compared to the selected time.
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Before,
+    Within,
+    Later,
+}
 
 /// One thread's labels.
-struct Reader<'p> {
-    labels: HashMap<Box<[u8]>, Seen>,
+#[derive(Default)]
+struct Reader {
+    labels: HashMap<Box<[u8]>, (Arc<Label>, Extremes)>,
     key: Vec<u8>,
-    peaks: &'p Peaks,
+    /// The latest end of any event.
+    reached_ps: Option<i64>,
 }
 
-impl State {
-    fn higher(self, other: Self) -> Self {
-        let rank = |state: &Self| {
-            (state.in_use_bytes, state.at_ps, state.free_bytes, state.fragmentation, state.reserved_bytes)
-        };
-        std::cmp::max_by_key(self, other, rank)
+impl Extremes {
+    #[inline]
+    fn add(&mut self, other: Self) {
+        self.highest = self.highest.max(other.highest);
+        self.carried = self.carried.into_iter().chain(other.carried).max_by_key(|state| (state.at_ps, *state));
+        self.lifetime_peak_bytes = self.lifetime_peak_bytes.max(other.lifetime_peak_bytes);
     }
 }
 
-impl Drop for Reader<'_> {
-    fn drop(&mut self) {
-        let mut peaks = self.peaks.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
-        for (label, state, lifetime_bytes) in self.labels.values() {
-            if let Some(state) = *state {
-                let peak = peaks.entry(label.allocator.clone()).or_insert((state, None));
-                *peak = (peak.0.higher(state), peak.1.max(*lifetime_bytes));
-            }
-        }
-    }
-}
-
-impl Reader<'_> {
-    fn read(
-        &mut self,
-        stats: &StatNames,
-        event: &Event,
-        at_ps: i64,
-        is_release: bool,
-        is_selected: bool,
-    ) -> Result<Record> {
+impl Reader {
+    fn read(&mut self, stats: &StatNames, event: &Event, at_ps: i64, is_release: bool, place: Place) -> Result<Record> {
         let (mut state, mut address, mut bytes, mut lifetime_bytes) = (State { at_ps, ..State::default() }, 0, 0, None);
         self.key.clear();
         for stat in event.stats() {
@@ -145,20 +139,23 @@ impl Reader<'_> {
             }
         }
         state.in_use_bytes = state.in_use_bytes.saturating_add(state.reserved_bytes);
-        let (label, highest, most_bytes) = match self.labels.get_mut(self.key.as_slice()) {
+        let (label, extremes) = match self.labels.get_mut(self.key.as_slice()) {
             Some(known) => known,
-            None => {
-                self.labels.entry(self.key.as_slice().into()).or_insert((read_label(stats, event)?.into(), None, None))
-            }
+            None => self
+                .labels
+                .entry(self.key.as_slice().into())
+                .or_insert((read_label(stats, event)?.into(), Extremes::default())),
         };
-        if is_selected {
-            (*highest, *most_bytes) =
-                (Some(highest.map_or(state, |highest| highest.higher(state))), lifetime_bytes.max(*most_bytes));
-        }
+        let [highest, carried] = [Place::Within, Place::Before].map(|wanted| (place == wanted).then_some(state));
+        extremes.add(Extremes {
+            highest,
+            carried,
+            lifetime_peak_bytes: lifetime_bytes.filter(|_| place != Place::Later),
+        });
         Ok(Record {
             at_ps,
             is_release,
-            is_selected,
+            is_selected: place == Place::Within,
             address,
             bytes,
             in_use_bytes: state.in_use_bytes,
@@ -182,37 +179,46 @@ fn read_label(stats: &StatNames, event: &Event) -> Result<Label> {
     })
 }
 
+/// All that is known of one allocator.
+#[derive(Default)]
+struct History {
+    records: Vec<Record>,
+    extremes: Extremes,
+    /// When the selected time starts, if the capture lasts until then.
+    opens_ps: Option<i64>,
+}
+
 pub(super) fn read(host: &Host) -> Result<Vec<Allocator>> {
-    let (peaks, mut records) = (Peaks::default(), BTreeMap::<String, Vec<Record>>::new());
+    let mut histories = BTreeMap::<String, History>::new();
     for plane in host.space.planes.iter().filter(|plane| plane.kind() == PlaneKind::Host && has_events(plane)) {
-        for record in read_plane(host, plane, &peaks)?.into_iter().flatten() {
-            match records.get_mut(&record.label.allocator) {
-                Some(known) => known.push(record),
-                None => drop(records.insert(record.label.allocator.clone(), vec![record])),
-            }
-        }
+        read_plane(host, plane, &mut histories)?;
     }
-    let peaks = peaks.into_inner().unwrap_or_else(std::sync::PoisonError::into_inner);
-    let allocators = peaks.into_iter().filter(|(name, _)| host.wants_device(&device_of(name))).map(
-        |(name, (peak, lifetime_peak_bytes))| {
-            let mut records = records.remove(&name).unwrap_or_default();
-            records.sort_by_key(|record| record.at_ps);
-            let (span, timeline_bytes) = timeline(&records);
-            Allocator {
-                host: host.name.into(),
-                name,
-                peak_bytes: peak.in_use_bytes,
-                peak_ps: peak.at_ps,
-                capacity_bytes: peak.free_bytes.map(|free_bytes| peak.in_use_bytes.saturating_add(free_bytes)),
-                fragmentation: peak.fragmentation.map(f64::from_bits),
-                lifetime_peak_bytes: lifetime_peak_bytes.map(|bytes| bytes.max(peak.in_use_bytes)),
-                span,
-                timeline_bytes,
-                live: live_at(&records, peak),
-            }
-        },
-    );
-    Ok(allocators.collect())
+    let selected = histories.into_iter().filter(|(name, _)| host.wants_device(&device_of(name)));
+    Ok(selected.filter_map(|(name, history)| history.into_allocator(host.name, name)).collect())
+}
+
+impl History {
+    fn into_allocator(mut self, host: &str, name: String) -> Option<Allocator> {
+        let carried = self.extremes.carried.filter(|_| self.opens_ps.is_some());
+        let peak = self.extremes.highest.max(carried)?;
+        self.records.sort_by_key(|record| record.at_ps);
+        let selected = self.records.iter().filter(|record| record.is_selected);
+        let opening = self.opens_ps.zip(carried.map(|state| state.in_use_bytes));
+        let (span, timeline_bytes) =
+            timeline(opening.into_iter().chain(selected.map(|record| (record.at_ps, record.in_use_bytes))));
+        Some(Allocator {
+            host: host.into(),
+            name,
+            peak_bytes: peak.in_use_bytes,
+            peak_ps: peak.at_ps.max(span.begin_ps()),
+            capacity_bytes: peak.free_bytes.map(|free_bytes| peak.in_use_bytes.saturating_add(free_bytes)),
+            fragmentation: peak.fragmentation.map(f64::from_bits),
+            lifetime_peak_bytes: self.extremes.lifetime_peak_bytes.map(|bytes| bytes.max(peak.in_use_bytes)),
+            span,
+            timeline_bytes,
+            live: live_at(&self.records, peak),
+        })
+    }
 }
 
 /// The plane whose memory an allocator such as `GPU_0_bfc` manages. A TPU's goes by its number alone.
@@ -224,32 +230,49 @@ fn device_of(allocator: &str) -> String {
     }
 }
 
-fn read_plane(host: &Host, plane: &Plane, peaks: &Peaks) -> Result<Vec<Vec<Record>>> {
+fn read_plane(host: &Host, plane: &Plane, histories: &mut BTreeMap<String, History>) -> Result<()> {
     let (events, stats, window) = (plane.event_names()?, plane.stat_names()?, host.window(plane));
-    let is_release = |name| match EventType::from_name(name) {
+    let releases = events.map(|metadata| match EventType::from_name(metadata.name_bytes) {
         Some(EventType::MemoryAllocation) => Some(false),
         kind => (kind == Some(EventType::MemoryDeallocation)).then_some(true),
-    };
-    let releases: Vec<Option<bool>> = events.iter().map(|metadata| is_release(metadata.name_bytes)).collect();
+    });
+    let opens_ps = window.as_ref().and_then(|window| window.clip(Timespan::ALL)).map(Timespan::begin_ps);
     let pick = |reader: &mut Reader, event: &Event, span: Timespan| {
+        reader.reached_ps = reader.reached_ps.max(Some(span.end_ps()));
         let Some(is_release) = releases[events.index(event)] else { return Ok(None) };
         // What was allocated before the window can still be live in it.
-        let is_selected = window.as_ref().is_none_or(|window| window.clip(span).is_some());
-        reader.read(&stats, event, span.begin_ps(), is_release, is_selected).map(Some)
+        let place = match &window {
+            _ if Some(span.begin_ps()) < opens_ps => Place::Before,
+            Some(window) if window.clip(span).is_none() => Place::Later,
+            _ => Place::Within,
+        };
+        reader.read(&stats, event, span.begin_ps(), is_release, place).map(Some)
     };
     let has_any = releases.iter().any(Option::is_some);
-    pick_events(plane, |_| has_any, || Reader { labels: HashMap::default(), key: Vec::new(), peaks }, pick)
+    let (lines, readers) = pick_events_with(plane, |_| has_any, Reader::default, pick)?;
+    let opens_ps = opens_ps.filter(|&opens_ps| readers.iter().any(|reader| reader.reached_ps >= Some(opens_ps)));
+    for (label, extremes) in readers.iter().flat_map(|reader| reader.labels.values()) {
+        let history = histories.entry(label.allocator.clone()).or_default();
+        history.extremes.add(*extremes);
+        history.opens_ps = history.opens_ps.or(opens_ps);
+    }
+    for record in lines.into_iter().flatten() {
+        if let Some(history) = histories.get_mut(&record.label.allocator) {
+            history.records.push(record);
+        }
+    }
+    Ok(())
 }
 
-fn timeline(records: &[Record]) -> (Timespan, Vec<u64>) {
-    let selected = || records.iter().filter(|record| record.is_selected);
+/// `levels` are the times at which the use changed, in order, and the bytes from then on.
+fn timeline(levels: impl DoubleEndedIterator<Item = (i64, u64)> + Clone) -> (Timespan, Vec<u64>) {
     let [first_ps, last_ps] =
-        [selected().next(), selected().next_back()].map(|record| record.map_or(0, |record| record.at_ps));
+        [levels.clone().next(), levels.clone().next_back()].map(|level| level.map_or(0, |(at_ps, _)| at_ps));
     let (part_ps, mut points, mut level) = (last_ps.abs_diff(first_ps) / TIMELINE_POINTS as u64 + 1, Vec::new(), 0);
-    for record in selected() {
-        let point = (record.at_ps.abs_diff(first_ps) / part_ps) as usize;
+    for (at_ps, bytes) in levels {
+        let point = (at_ps.abs_diff(first_ps) / part_ps) as usize;
         points.resize(point + 1, level);
-        (points[point], level) = (points[point].max(record.in_use_bytes), record.in_use_bytes);
+        (points[point], level) = (points[point].max(bytes), bytes);
     }
     (Timespan::between(first_ps, last_ps), points)
 }

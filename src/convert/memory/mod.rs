@@ -19,8 +19,10 @@ pub struct MemoryReport {
     pub allocators: Vec<Allocator>,
     /// By falling peak. A module that several hosts embed is listed once.
     pub modules: Vec<ModuleMemory>,
-    /// What the user should know about these figures.
+    /// What the user should know about the allocators.
     pub notes: Vec<String>,
+    /// Likewise about the modules.
+    pub module_notes: Vec<String>,
 }
 
 /// What one run of a module needs on each device.
@@ -55,12 +57,29 @@ pub struct LiveBuffer {
     pub source: Option<String>,
 }
 
-/// Finds the peak of each allocator and, if asked, of each embedded module.
+impl Allocations {
+    /// The names that a filter is tried on.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        [self.op.as_str()].into_iter().chain(self.shape.as_deref())
+    }
+}
+
+impl LiveBuffer {
+    /// The names that a filter is tried on.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        [&self.op, &self.shape, &self.framework_op, &self.source].into_iter().filter_map(Option::as_deref)
+    }
+}
+
+/// Finds the peak of each allocator and, if asked, of each embedded module. The filter keeps those in whose
+/// name it is found, or in that of something live at their peak.
 pub fn memory(run: &Run, with_modules: bool) -> Result<MemoryReport> {
     let (mut report, mut evidence, mut seen) =
         (MemoryReport::default(), Evidence::default(), foldhash::HashSet::default());
     let read_host = |host: &Host| {
         let modules = if with_modules { host.space.modules()? } else { Vec::new() };
+        // A module's figures hold for any device, so naming one that has no allocator is no mistake.
+        host.space.planes.iter().for_each(|plane| _ = host.wants_device(&plane.name));
         let modules: Vec<_> = modules.par_iter().map(module_memory).collect();
         Ok((allocators::read(host)?, modules.into_iter().collect::<Result<Vec<_>>>()?, Evidence::of(host)))
     };
@@ -72,13 +91,18 @@ pub fn memory(run: &Run, with_modules: bool) -> Result<MemoryReport> {
     })?;
     report.allocators.sort_by_key(|allocator| std::cmp::Reverse(allocator.peak_bytes));
     report.modules.sort_by_key(|module| std::cmp::Reverse(module.peak_bytes));
-    report.modules.retain(|one| run.selection().wants_name([&*one.module]));
-    if run.selection().filter.is_some() && !report.modules.is_empty() {
-        report.allocators.retain(|one| run.selection().wants_name([&*one.name]));
-    } else {
-        evidence.filter_rows(run, evidence::NO_ALLOCATIONS, &mut report.allocators, |one| vec![&one.name]);
-    }
-    Ok(MemoryReport { notes: evidence.into_notes(input_notes), ..report })
+    let mut of_modules = evidence.clone();
+    of_modules.found_events(true);
+    of_modules.filter_rows(run, evidence::NO_BUFFERS, &mut report.modules, |one| {
+        [one.module.as_str()].into_iter().chain(one.buffers.iter().flat_map(LiveBuffer::names)).collect()
+    });
+    let without_lack = evidence.clone();
+    evidence.filter_rows(run, evidence::NO_ALLOCATIONS, &mut report.allocators, |one| {
+        [one.name.as_str()].into_iter().chain(one.live.iter().flat_map(Allocations::names)).collect()
+    });
+    let is_about_modules = run.selection().filter.is_some() && !report.modules.is_empty();
+    let notes = if is_about_modules { without_lack } else { evidence }.into_notes(input_notes.clone());
+    Ok(MemoryReport { notes, module_notes: of_modules.into_notes(input_notes), ..report })
 }
 
 fn module_memory(embedded: &EmbeddedModule) -> Result<Option<ModuleMemory>> {

@@ -13,6 +13,7 @@ pub(super) struct Combined {
     pub indices: HashMap<String, Vec<u32>>,
 }
 
+#[derive(Clone)]
 struct Row {
     step: Step,
     host_count: usize,
@@ -29,15 +30,16 @@ struct Succession {
     next_start_ps: i64,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Combiner {
     rows: Vec<Row>,
     /// For each host, the row of each of its steps.
     places: HashMap<String, Vec<u32>>,
     keeps_all_hosts: bool,
     some_have_devices: bool,
-    some_have_numbers: bool,
     some_lack_numbers: bool,
+    /// The same without the hosts that are coordinators if a later host has devices.
+    without_coordinators: Option<Box<Self>>,
 }
 
 impl Combiner {
@@ -48,18 +50,26 @@ impl Combiner {
 
     /// Adds a host's steps, which are in the order of time.
     pub fn add(&mut self, steps: Vec<HostStep>, totals: impl IntoIterator<Item = DeviceTotals>, has_devices: bool) {
-        let Some(host) = steps.first().map(|first| first.host.clone()) else { return };
         // A coordinator's calls span many steps of the workers, unless it numbers them as they do.
         let has_numbers = steps.iter().any(|step| step.number.is_some());
-        if self.some_have_devices && !has_devices && !has_numbers {
+        if has_devices {
+            self.without_coordinators.take().into_iter().for_each(|others| *self = *others);
+            self.some_have_devices = true;
+        } else if has_numbers {
+            if let Some(others) = &mut self.without_coordinators {
+                others.merge(steps.clone(), std::iter::repeat_with(Default::default));
+            }
+        } else if self.some_have_devices {
             return;
+        } else if self.without_coordinators.is_none() {
+            self.without_coordinators = Some(self.clone().into());
         }
-        if has_devices && !self.some_have_devices && !self.some_have_numbers {
-            *self = Self::new(self.keeps_all_hosts);
-        }
-        self.some_have_devices |= has_devices;
-        self.some_have_numbers |= has_numbers;
-        self.some_lack_numbers |= !has_numbers;
+        self.merge(steps, totals);
+    }
+
+    fn merge(&mut self, steps: Vec<HostStep>, totals: impl IntoIterator<Item = DeviceTotals>) {
+        let Some(host) = steps.first().map(|first| first.host.clone()) else { return };
+        self.some_lack_numbers |= steps.iter().all(|step| step.number.is_none());
         let (matches, mut places) = (self.find_rows(&steps), Vec::with_capacity(steps.len()));
         self.rows.reserve(matches.iter().filter(|row| row.is_none()).count());
         let skew = |(step, row): (&HostStep, &Option<usize>)| {
@@ -117,15 +127,19 @@ impl Combiner {
         // A host that lacks a step at either end was not being captured then.
         let on_all_hosts = |&row: &usize| rows[row].host_count == indices.len();
         let shared = order.iter().position(on_all_hosts).zip(order.iter().rposition(on_all_hosts));
+        order.iter().enumerate().for_each(|(index, &row)| rows[row].step.index = index);
         for (index, &row) in order.iter().enumerate() {
-            let period_ps = order.get(index + 1).and_then(|&next| {
-                let on_both = rows[row].next.filter(|known| known.next_row as usize == next);
-                let on_any = (rows[row].step.start_ps, rows[next].step.start_ps);
-                let (start_ps, next_ps) = on_both.map_or(on_any, |known| (known.start_ps, known.next_start_ps));
-                next_ps.checked_sub(start_ps)?.try_into().ok()
+            // A step that was the last on all its hosts is followed by whatever comes next on the others.
+            let on_others = order.get(index + 1).map(|&next| Succession {
+                next_row: next as u32,
+                start_ps: rows[row].step.start_ps,
+                next_start_ps: rows[next].step.start_ps,
             });
+            let next = rows[row].next.or(on_others);
+            let next_index = next.map(|next| rows[next.next_row as usize].step.index);
             let step = &mut rows[row].step;
-            (step.index, step.period_ps) = (index, period_ps);
+            step.next_index = next_index;
+            step.period_ps = next.and_then(|next| next.next_start_ps.checked_sub(next.start_ps)?.try_into().ok());
             step.is_partial |= shared.is_some_and(|(first, last)| index < first || index > last);
         }
         indices.values_mut().flatten().for_each(|place| *place = rows[*place as usize].step.index as u32);
@@ -148,6 +162,7 @@ impl Row {
             hosts: vec![own],
             slowest: 0,
             extent: span,
+            next_index: None,
         };
         Self { step, host_count: 1, first_span: span.shifted(skew_ps), next: None }
     }

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::infer::{LEAST_OP_RUNS, Runs};
 use super::markers::Threads;
 use crate::convert::ops::{eager_op_name, framework_op_name};
-use crate::xplane::{Line, Order, Piece, Timespan};
+use crate::xplane::{Line, Order, Piece, Timespan, text};
 
 /// The line whose ops take the most time, and the runs of those that repeat there.
 pub(super) fn busiest_thread(threads: &[Threads]) -> Result<Option<(u32, Runs)>> {
@@ -25,14 +25,14 @@ pub(super) fn busiest_thread(threads: &[Threads]) -> Result<Option<(u32, Runs)>>
     let mut by_name = vec![Vec::new(); is_op.len()];
     let is_busiest = |one: &Line| std::ptr::eq(one, &plane.plane.lines[line]);
     for_each_op(plane, &is_op, is_busiest, |_, name, span| by_name[name].push(span))?;
-    let mut runs = Runs::new();
-    for (metadata, mut spans) in plane.events.iter().zip(by_name).filter(|(_, spans)| spans.len() >= LEAST_OP_RUNS) {
-        // Two ids can have one name.
-        let all = runs.entry(metadata.name().into_owned()).or_default();
-        spans.append(all);
-        spans.sort();
-        *all = spans;
+    // Two ids can have one name.
+    let mut runs = foldhash::HashMap::<&[u8], Vec<Timespan>>::default();
+    for (metadata, mut spans) in plane.events.iter().zip(by_name).filter(|(_, spans)| !spans.is_empty()) {
+        runs.entry(metadata.name_bytes).and_modify(|all| all.append(&mut spans)).or_insert(spans);
     }
+    runs.retain(|_, spans| spans.len() >= LEAST_OP_RUNS);
+    runs.values_mut().for_each(|spans| spans.sort());
+    let runs = runs.into_iter().map(|(name, spans)| (text(name).into_owned(), spans)).collect();
     Ok(Some((plane.first_line + line as u32, runs)))
 }
 

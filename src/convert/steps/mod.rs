@@ -153,6 +153,8 @@ pub struct Step {
     slowest: usize,
     /// From its earliest start on any host to its latest end.
     extent: Timespan,
+    /// The step that its period runs to.
+    next_index: Option<usize>,
 }
 
 impl Step {

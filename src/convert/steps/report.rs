@@ -20,12 +20,16 @@ const MOST_HELD_SAMPLES: usize = 1 << 16;
 
 /// Finds the steps of a run, and classifies their time.
 pub fn step_events(run: &Run, options: &StepOptions, detail: StepDetail) -> Result<StepReport> {
-    read(run, options, detail, false).map(|(report, _)| report)
+    read(run, options, detail, false, None).map(|(report, _)| report)
 }
 
-/// The report with [`StepDetail::Totals`], and where its steps are.
-pub(in crate::convert) fn outlined_step_events(run: &Run, options: &StepOptions) -> Result<(StepReport, Outline)> {
-    read(run, options, StepDetail::Totals, true)
+/// The report with [`StepDetail::Totals`], and where its steps are. The summary covers `kind` if it can.
+pub(in crate::convert) fn outlined_step_events(
+    run: &Run,
+    options: &StepOptions,
+    kind: Option<&str>,
+) -> Result<(StepReport, Outline)> {
+    read(run, options, StepDetail::Totals, true, kind)
 }
 
 struct HostReading {
@@ -53,7 +57,13 @@ fn read_host(host: &Host, options: &StepOptions, detail: StepDetail, with_outlin
     Ok(HostReading { name: host.name.into(), classified, basis, has_devices, outline, evidence })
 }
 
-fn read(run: &Run, options: &StepOptions, detail: StepDetail, with_outline: bool) -> Result<(StepReport, Outline)> {
+fn read(
+    run: &Run,
+    options: &StepOptions,
+    detail: StepDetail,
+    with_outline: bool,
+    kind: Option<&str>,
+) -> Result<(StepReport, Outline)> {
     let (mut combiner, mut evidence) = (Combiner::new(detail != StepDetail::Totals), Evidence::default());
     let (mut hosts, mut outlines, mut held_samples) = (Vec::new(), HashMap::default(), 0);
     let merge = |reading: HostReading| {
@@ -81,7 +91,7 @@ fn read(run: &Run, options: &StepOptions, detail: StepDetail, with_outline: bool
     }
     let (basis, mut counts) = (hosts.first().map(|(_, basis, _)| basis.clone()), vec![false; steps.len()]);
     select(run, options, &mut steps, &mut evidence)?;
-    let mut summary = summarize(&mut steps, &mut evidence);
+    let mut summary = summarize(&mut steps, kind, &mut evidence);
     if let Some(summary) = &mut summary {
         steps.iter().for_each(|step| counts[step.index] = summary.covers(step));
         let counts_on = |host: &str| indices[host].iter().map(|&index| counts[index as usize]).collect();

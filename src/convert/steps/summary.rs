@@ -45,6 +45,17 @@ impl Summary {
     pub fn covers(&self, step: &Step) -> bool {
         !step.is_partial && step.slowest().kind == self.kind
     }
+
+    /// The periods that it is over. `all` are the report's steps.
+    pub(in crate::convert) fn periods_ps(&self, all: &[Step]) -> impl Iterator<Item = u64> {
+        all.iter().filter(|step| self.covers(step) && leads_on(step, all)).filter_map(|step| step.period_ps)
+    }
+}
+
+/// The time up to a step of another kind, such as an evaluation, is not that of the loop.
+fn leads_on(step: &Step, all: &[Step]) -> bool {
+    let next = step.next_index.and_then(|index| all.binary_search_by_key(&index, |step| step.index).ok());
+    next.is_none_or(|next| all[next].slowest().kind == step.slowest().kind)
 }
 
 /// The kind with the most complete steps.
@@ -55,10 +66,13 @@ pub(super) fn main_kind<'s>(complete_kinds: impl Iterator<Item = &'s str>) -> Op
     counts.into_iter().rev().max_by_key(|(kind, count)| (*count, kind.starts_with("train"))).map(|(kind, _)| kind)
 }
 
-/// Also flags the outliers. The hosts and devices are left to the caller.
-pub(super) fn summarize(steps: &mut [Step], evidence: &mut Evidence) -> Option<Summary> {
+/// Covers the steps of `wanted_kind` if any is complete, and flags the outliers. The hosts and devices are left to the
+/// caller.
+pub(super) fn summarize(steps: &mut [Step], wanted_kind: Option<&str>, evidence: &mut Evidence) -> Option<Summary> {
     let complete = || steps.iter().filter(|step| !step.is_partial);
-    let Some(kind) = main_kind(complete().map(|step| step.slowest().kind.as_str())).map(str::to_owned) else {
+    let kinds = || complete().map(|step| step.slowest().kind.as_str());
+    let kind = wanted_kind.filter(|&wanted| kinds().any(|kind| kind == wanted)).or_else(|| main_kind(kinds()));
+    let Some(kind) = kind.map(str::to_owned) else {
         if !steps.is_empty() {
             evidence.note("the capture's ends cut off every selected step, so there is no summary; record for longer");
         }
@@ -70,11 +84,7 @@ pub(super) fn summarize(steps: &mut [Step], evidence: &mut Evidence) -> Option<S
         evidence.note(format!("the summary covers the steps called '{kind}'; --filter selects others"));
     }
     let durations = sorted(counted.iter().map(|step| step.duration_ps()));
-    // The time up to a step of another kind, such as an evaluation, is not that of this loop.
-    let leads_on = |step: &&&Step| {
-        let next = steps.binary_search_by_key(&(step.index + 1), |step| step.index).ok();
-        next.is_none_or(|next| steps[next].slowest().kind == kind)
-    };
+    let leads_on = |step: &&&Step| leads_on(step, steps);
     let periods = sorted(counted.iter().filter(leads_on).filter_map(|step| step.period_ps));
     let sum = |values: &[u64]| values.iter().map(|&value| u128::from(value)).sum::<u128>();
     let mean_ps = (sum(&durations) / durations.len() as u128) as u64;

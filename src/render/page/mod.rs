@@ -69,8 +69,9 @@ fn html_of(blocks: &[Block]) -> Result<String> {
     Ok(out)
 }
 
-fn top_of(mut report: Report, rows: usize) -> Result<String> {
+fn top_of(mut report: Report, rows: usize, how_to_see_all: &'static str) -> Result<String> {
     report.table.keep(rows, true);
+    report.table.how_to_see_all = how_to_see_all;
     html_of(&report.into_blocks())
 }
 
@@ -91,7 +92,7 @@ fn findings(diagnosis: &Diagnosis) -> String {
 
 pub(crate) fn write(inventory: &Inventory, diagnosis: &Diagnosis, out: &mut dyn Write) -> Result<()> {
     let Diagnosis { steps, ops, memory, .. } = diagnosis;
-    let (details, mut notes) = (views::memory::Details::of(memory), Vec::new());
+    let (details, mut notes) = (views::memory::Details::of(memory, &Default::default()), Vec::new());
     for note in [&steps.notes, &ops.notes, &memory.notes].into_iter().flatten() {
         notes.extend((!notes.contains(&note)).then_some(note));
     }
@@ -103,10 +104,21 @@ pub(crate) fn write(inventory: &Inventory, diagnosis: &Diagnosis, out: &mut dyn 
     let sections = [
         ("Findings", findings(diagnosis)),
         ("Steps", html_of(&verdict.drain(..verdict.len().min(2)).collect::<Vec<_>>())? + &charts::steps(steps)),
-        ("Ops", if ops.ops.is_empty() { String::new() } else { top_of(views::ops::by_op(ops, Per(None)), MOST_OPS)? }),
+        (
+            "Ops",
+            if ops.ops.is_empty() {
+                String::new()
+            } else {
+                top_of(views::ops::by_op(ops, Per(None)), MOST_OPS, "xprof op-stats --top all")?
+            },
+        ),
         ("Scopes", charts::flame(ops)),
         ("Roofline", charts::roofline(ops)),
-        ("Memory", charts::memory(memory) + &top_of(views::memory::by_allocator(memory, &details), MOST_NOTES)?),
+        (
+            "Memory",
+            charts::memory(memory)
+                + &top_of(views::memory::by_allocator(memory, &details), MOST_NOTES, "xprof memory --top all")?,
+        ),
         ("Notes", html_of(&notes)?),
     ];
     let shown = || sections.iter().filter(|(_, html)| !html.is_empty());

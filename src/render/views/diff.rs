@@ -89,6 +89,7 @@ pub(crate) fn report(comparison: &Comparison, has_thresholds: bool) -> Report<'_
         column("status", |row: &Change| -> Option<&str> { status(row) }),
         column("module", |row: &Change| &row.module).shown("Module", Unit::Name).if_varied().droppable(2),
         column("framework_op", |row: &Change| &row.framework_op).shown("Framework op", Unit::Path).droppable(1),
+        column("side", |row: &Change| &row.side),
     ];
     let rows = Table::new(&comparison.rows, columns("Name", Unit::Time).into_iter().chain(origin))
         .titled("By absolute change", "rows");

@@ -6,6 +6,7 @@ use crate::render::Report;
 use crate::render::cell::Cell;
 use crate::render::table::{Table, column};
 use crate::render::units::{self, Unit};
+use crate::run::Selection;
 
 const SPARK_WIDTH: usize = 30;
 const SPARK_LEVELS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
@@ -20,16 +21,21 @@ pub(crate) struct Details<'r> {
 }
 
 impl<'r> Details<'r> {
-    pub fn of(report: &'r MemoryReport) -> Self {
+    pub fn of(report: &'r MemoryReport, selection: &Selection) -> Self {
+        let live = report.allocators.iter().flat_map(|one| one.live.iter().map(move |live| (one, live)));
+        let buffers = report.modules.iter().flat_map(|one| one.buffers.iter().map(move |buffer| (one, buffer)));
         Self {
-            live: report.allocators.iter().flat_map(|one| one.live.iter().map(move |live| (one, live))).collect(),
-            buffers: report
-                .modules
-                .iter()
-                .flat_map(|one| one.buffers.iter().map(move |buffer| (one, buffer)))
+            live: live.filter(|(one, live)| selection.wants_name(live.names().chain([&*one.name]))).collect(),
+            buffers: buffers
+                .filter(|(one, buffer)| selection.wants_name(buffer.names().chain([&*one.module])))
                 .collect(),
         }
     }
+}
+
+/// The first rows, which are those of `first`.
+fn rows_of<'r, P, C>(first: &P, rows: &'r [(&'r P, C)]) -> &'r [(&'r P, C)] {
+    &rows[..rows.partition_point(|(parent, _)| std::ptr::eq(*parent, first))]
 }
 
 fn sparkline(allocator: &Allocator) -> String {
@@ -116,7 +122,7 @@ pub(crate) fn by_allocator<'r>(memory: &'r MemoryReport, details: &'r Details<'r
     if let Some(first) = memory.allocators.first() {
         let title = format!("Live at the peak of {}, {}", first.name, units::bytes(first.peak_bytes as f64));
         report.after.extend(side_table(
-            live_table(&details.live[..first.live.len()], title),
+            live_table(rows_of(first, &details.live), title),
             "ops and shapes",
             "--by allocation",
         ));
@@ -125,7 +131,7 @@ pub(crate) fn by_allocator<'r>(memory: &'r MemoryReport, details: &'r Details<'r
         let title = format!("Live at the peak of {}({})", first.module, first.program_id);
         report.after.extend(side_table(module_table(memory), "modules", "--by module"));
         report.after.extend(side_table(
-            buffer_table(&details.buffers[..first.buffers.len()], title),
+            buffer_table(rows_of(first, &details.buffers), title),
             "buffers",
             "--by buffer",
         ));
@@ -137,15 +143,10 @@ pub(crate) fn by_allocation<'r>(memory: &MemoryReport, details: &'r Details<'r>)
     Report::new(live_table(&details.live, "Live at each allocator's peak".into()), &memory.notes)
 }
 
-fn module_notes(memory: &MemoryReport) -> Vec<String> {
-    let lack = "no selected HLO module has a buffer assignment. Only XLA programs have one, when recorded with enable_hlo_proto on";
-    Vec::from_iter(memory.modules.is_empty().then(|| lack.into()))
-}
-
 pub(crate) fn by_module(memory: &MemoryReport) -> Report<'_> {
-    Report::new(module_table(memory), &module_notes(memory))
+    Report::new(module_table(memory), &memory.module_notes)
 }
 
 pub(crate) fn by_buffer<'r>(memory: &MemoryReport, details: &'r Details<'r>) -> Report<'r> {
-    Report::new(buffer_table(&details.buffers, "Live at each module's peak".into()), &module_notes(memory))
+    Report::new(buffer_table(&details.buffers, "Live at each module's peak".into()), &memory.module_notes)
 }
