@@ -274,6 +274,7 @@ async fn record(args: &Args, options: &CaptureOptions, directory: Option<&RunDir
     capture::capture(&args.targets, options, stop.clone(), report).await;
     drop(bar);
     if directory.is_some_and(|directory| directory.path().exists()) {
+        tell(args, &format!("look for problems with: xprof inspect --diagnose {}", output::shell_word(logdir)));
         tell(args, &output::how_to_open(logdir));
     }
     // A target that could not be reached is the graver fault.

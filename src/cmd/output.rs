@@ -116,9 +116,12 @@ pub(super) fn tell(label: &str, message: &str) {
     let _ = writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", printable(message));
 }
 
+pub(super) fn shell_word(path: &Path) -> String {
+    printable(&shlex::try_quote(&path.to_string_lossy()).unwrap_or_default()).into()
+}
+
 pub(super) fn how_to_open(logdir: &Path) -> String {
-    let path = logdir.to_string_lossy();
-    format!("open it with: tensorboard --logdir={}", printable(&shlex::try_quote(&path).unwrap_or_default()))
+    format!("open it with: tensorboard --logdir={}", shell_word(logdir))
 }
 
 pub(super) fn check_is_no_input<'p>(output: Option<&Path>, inputs: impl IntoIterator<Item = &'p Path>) -> Result<()> {

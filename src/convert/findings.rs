@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::ops::is_cpu_device;
 use super::steps::{Member, StepDetail, StepOptions, StepReport, Summary, step_events};
 use super::{Activity, Bound, CallMode, FunctionStats, Inventory, IteratorStats, MemoryReport, OpStats, Side};
+use super::{EventStats, Group, GroupKey, event_stats, group_ops};
 use super::{function_stats, iterator_stats, memory, op_stats};
 use crate::run::Run;
 
@@ -15,6 +16,10 @@ const WASTE_SHARE: f64 = 0.1;
 const LARGE_SHARE: f64 = 0.3;
 /// Every job on an accelerator spends some time on launches.
 const LAUNCH_PERCENT: f64 = 20.0;
+/// A jitted step has a few small modules beside it, as for random keys and metrics.
+const MANY_MODULES: usize = 10;
+/// The classes in which the devices wait for the host, other than for its input and its compiler.
+const HOST_CLASSES: [Activity; 3] = [Activity::KernelLaunch, Activity::HostCompute, Activity::Idle];
 const NEARLY_FULL_SHARE: f64 = 0.9;
 
 /// A problem with the job or its capture.
@@ -53,8 +58,12 @@ pub fn diagnose(run: &Run, inventory: &Inventory, options: &StepOptions, with_mo
         if share(summary, &[Activity::Input]).is_some() {
             findings.extend(input_bound(summary, &iterator_stats(run)?));
         }
+        if share(summary, &HOST_CLASSES).is_some() {
+            findings.extend(host_sync(summary, &event_stats(run)?));
+        }
         findings.extend(
             [
+                op_by_op(summary, &ops),
                 launch_bound(summary).filter(|_| has_accelerator),
                 communication(summary),
                 straggler(summary),
@@ -64,11 +73,16 @@ pub fn diagnose(run: &Run, inventory: &Inventory, options: &StepOptions, with_mo
             .flatten(),
         );
     }
-    let is_explained = findings.iter().any(|finding| ["input-bound", "launch-bound"].contains(&finding.rule));
-    findings.extend(idle_devices(&ops).filter(|_| !is_explained));
     findings.extend(copies_without_steps(&ops).filter(|_| steps.summary.is_none()));
     findings
         .extend([recompilation(&function_stats(run)?), memory_bound(&ops), nearly_full(&memory)].into_iter().flatten());
+    let idle = idle_devices(&ops, steps.summary.as_ref());
+    let explains = |finding: &Finding| match finding.rule {
+        "recompilation" => idle.as_ref().is_some_and(|idle| finding.at_stake_ps >= idle.at_stake_ps.map(|ps| ps / 2)),
+        rule => ["input-bound", "launch-bound", "op-by-op"].contains(&rule),
+    };
+    let is_explained = findings.iter().any(explains);
+    findings.extend(idle.filter(|_| !is_explained));
     Ok(Diagnosis { findings: ranked(findings), steps, ops, memory })
 }
 
@@ -106,6 +120,28 @@ fn launch_bound(summary: &Summary) -> Option<Finding> {
         "the devices wait for the host's launches {percent:.0}% of the time; fuse small ops with jit, or raise the batch size"
     );
     finding("launch-bound", "op-stats --by kernel --sort occurrences", time_ps, evidence)
+}
+
+/// JAX compiles each op that is not under `jit` as a module of its own.
+fn op_by_op(summary: &Summary, ops: &OpStats) -> Option<Finding> {
+    let is_one_op =
+        |module: &&Group| module.name.is_some() && module.ops <= 2 && module.time.occurrences >= summary.steps as u64;
+    let modules = group_ops(ops, GroupKey::Module).iter().filter(is_one_op).count();
+    let (time_ps, percent) = share(summary, &HOST_CLASSES).filter(|_| modules >= MANY_MODULES)?;
+    let evidence = format!(
+        "each step runs {modules} modules of one or two ops, and the devices wait for the host {percent:.0}% of the time; put the step under jit"
+    );
+    finding("op-by-op", "op-stats --by module --per-step", time_ps, evidence)
+}
+
+/// The time at stake is the host's own, which could overlap the wait.
+fn host_sync(summary: &Summary, events: &EventStats) -> Option<Finding> {
+    let fetches = events.events.iter().find(|event| event.name == "np.asarray(jax.Array)")?;
+    let (host_ps, _) = share(summary, &HOST_CLASSES).filter(|_| fetches.occurrences >= summary.steps as u64)?;
+    let time_ps = Some(host_ps.min(fetches.total_ps))
+        .filter(|&time_ps| time_ps as f64 >= WASTE_SHARE * summary.time.total_ps() as f64)?;
+    let evidence = "the host waits for a result in every step, as for float(loss) or print, and so cannot prepare the next; fetch it less often";
+    finding("host-sync", "op-stats --by event --filter asarray", time_ps, evidence.into())
 }
 
 fn communication(summary: &Summary) -> Option<Finding> {
@@ -175,14 +211,22 @@ fn straggler(summary: &Summary) -> Option<Finding> {
     finding("straggler", command, u128::from(late_ps) * summary.steps as u128, evidence)
 }
 
-fn idle_devices(ops: &OpStats) -> Option<Finding> {
+fn idle_devices(ops: &OpStats, summary: Option<&Summary>) -> Option<Finding> {
     let active = || ops.devices.iter().filter(|device| device.busy_ps > 0);
     let (idle_ps, span_ps) = active()
         .filter_map(|device| device.idle_ps().zip(device.span_ps))
         .fold((0, 0), |sum, (idle_ps, span_ps)| (sum.0 + u128::from(idle_ps), sum.1 + u128::from(span_ps)));
     let share = Some(idle_ps as f64 / span_ps as f64).filter(|share| *share >= LARGE_SHARE)?;
-    let evidence = format!("the devices in use run nothing {:.0}% of the time", 100.0 * share);
-    finding("idle-devices", "step-events", idle_ps / active().count() as u128, evidence)
+    let (cause, command) = match summary.map(|summary| summary.bound) {
+        Some(Activity::HostCompute) => (", while the host computes", "op-stats --by event"),
+        Some(Activity::Idle) => (
+            ", and the host's work then is not recorded. A capture with --python-tracer-level 1 shows Python's, such as a data loader's",
+            "step-events",
+        ),
+        _ => ("", "step-events"),
+    };
+    let evidence = format!("the devices in use run nothing {:.0}% of the time{cause}", 100.0 * share);
+    finding("idle-devices", command, idle_ps / active().count() as u128, evidence)
 }
 
 fn recompilation(stats: &FunctionStats) -> Option<Finding> {

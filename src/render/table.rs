@@ -266,9 +266,10 @@ impl<'r> Table<'r> {
             let mut grid = Grid::new(self, &rows, |column| self.is_worth_showing(column, &rows, left_out));
             if count > 0 {
                 let share = self.headings.iter().position(|heading| heading.unit == Unit::Share);
-                let share = share.filter(|_| self.tree_weight.is_none()).map(|column| {
-                    let share = left_out.iter().filter_map(|&row| self.cell(row, column).number()).sum::<f64>();
-                    format!(" with {} of the time", units::percent(share))
+                let share = share.filter(|_| self.tree_weight.is_none()).and_then(|column| {
+                    let share =
+                        left_out.iter().filter_map(|&row| self.cell(row, column).number()).reduce(|a, b| a + b)?;
+                    Some(format!(" with {} of the time", units::percent(share)))
                 });
                 let (count, share) = (units::count(count.into()), share.unwrap_or_default());
                 grid.footer =

@@ -26,7 +26,7 @@ use anyhow::{Context, Result, bail};
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use crate::xplane::{Plane, Progress, Source, Space};
+use crate::xplane::{Plane, PlaneKind, Progress, Source, Space};
 pub(crate) use atomic::{AtomicFile, Existing};
 pub(crate) use diagnose::{is_text, without_bom};
 use input::Input;
@@ -315,6 +315,13 @@ impl Host<'_> {
     /// Whether the selection takes in the device or plane with this name.
     pub fn wants_device(&self, name: &str) -> bool {
         self.selection.wants_device(name)
+    }
+
+    /// Lets the selection name any of the host's planes, although the report may have nothing on it.
+    pub(crate) fn allow_any_plane(&self) {
+        let planes =
+            self.space.planes.iter().filter(|plane| plane.kind().is_device() || plane.kind() == PlaneKind::Host);
+        planes.for_each(|plane| _ = self.wants_device(&plane.name));
     }
 
     /// Whether the selection has a filter of names.

@@ -39,6 +39,19 @@ fn each_rule_fires_alone_on_its_fault() {
     allocating(&mut roomy, 1000);
     allocating(&mut full, 190);
     unused.gpu(2);
+    let [mut eager, mut fetching, mut fetching_once] = [(); 3].map(|()| job([800; 2], ""));
+    for at_us in [0, 1000, 2000, 3000] {
+        for op in 0..10 {
+            let mut stream = eager.gpu(0).line(2, "Stream");
+            stream
+                .event("add", (at_us + op) * US, US)
+                .stat(HloOp, "add")
+                .stat(HloModule, "jit_add")
+                .stat(ProgramId, op);
+        }
+        fetching.host().line(1, "main").event("np.asarray(jax.Array)", at_us * US, 800 * US);
+    }
+    fetching_once.host().line(1, "main").event("np.asarray(jax.Array)", 0, 800 * US);
     let mut no_data = SpaceBuilder::new();
     no_data.gpu(0);
     let tpu = |flops, bytes| {
@@ -52,6 +65,9 @@ fn each_rule_fires_alone_on_its_fault() {
     for (profile, expected) in [
         (healthy(), ""),
         (roomy, ""),
+        (fetching_once, ""),
+        (fetching, "host-sync"),
+        (eager, "op-by-op"),
         (tpu(1 << 36, 1000), ""),
         (tpu(1000, 1 << 29), "memory-bound"),
         (full, "memory-nearly-full"),

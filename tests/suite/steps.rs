@@ -560,6 +560,21 @@ fn an_op_repeats_although_each_of_its_events_has_its_own_id() {
 }
 
 #[test]
+fn a_python_loader_is_input_on_the_thread_that_calls_jax() {
+    for loader in ["$builtins next", "$data.py:4 __next__"] {
+        let mut profile = SpaceBuilder::new();
+        for step in 0..4 {
+            profile.host().line(1, "python").event("PjitFunction(step)", 100 * step, 10);
+            in_module(profile.host().line(2, "pool").event("dot", 100 * step, 20), "dot").stat(RunId, step);
+            profile.host().line(1, "python").event(loader, 100 * step + 20, 50);
+            profile.host().line(3, "prefetcher").event(loader, 100 * step + 70, 30);
+        }
+        let gap = &json_of(&profile, &["step-events"])["rows"][0]["gap_breakdown_ps"];
+        assert_eq!(used(gap, 1), json!({"input": 50, "host_compute": 30}));
+    }
+}
+
+#[test]
 fn a_profile_without_steps_has_no_rows_per_step() {
     let mut profile = SpaceBuilder::new();
     profile.host().line(1, "main").event("a:MatMul", 0, 90);

@@ -59,6 +59,9 @@ pub(super) struct Row(pub String, pub u64);
 /// Parts the fields of an op's key: side, module, name and framework op.
 pub(super) const SEPARATOR: &str = " | ";
 
+/// The key of the ops without a category, a module or a source line.
+pub(super) const NO_NAME: &str = "(none)";
+
 /// `fusion` for `fusion.123.clone`, and for the kernel `fusion_123`.
 fn unnumbered(name: &str, separator: char) -> String {
     let is_added =
@@ -103,7 +106,7 @@ pub(super) fn rows_of(grouping: Grouping, run: &Run, stats: &OpStats, steps: u12
     let mut add_groups = |key, stable: fn(&str) -> String| {
         group_ops(stats, key)
             .iter()
-            .for_each(|group| add(stable(group.name.as_deref().unwrap_or("(none)")), None, group.time.self_ps));
+            .for_each(|group| add(stable(group.name.as_deref().unwrap_or(NO_NAME)), None, group.time.self_ps));
     };
     match grouping {
         Grouping::Category => add_groups(GroupKey::Category, str::to_owned),

@@ -13,7 +13,7 @@ use super::Activity;
 use super::evidence::{examples, no_match};
 use crate::run::Selection;
 pub use keys::Grouping;
-use keys::{Row, SEPARATOR};
+use keys::{NO_NAME, Row, SEPARATOR};
 use pairs::pair_rows;
 pub use snapshot::Snapshot;
 use spread::Spread;
@@ -216,8 +216,15 @@ fn check_comparable(base: &Snapshot, new: &Snapshot, thresholds: Thresholds) -> 
         (Some(_), None) => bail!("the base has complete steps and the new run has none; 'xprof step-events' says why"),
         (None, Some(_)) => bail!("the new run has complete steps and the base has none; 'xprof step-events' says why"),
     };
-    let is_related = !base_ops.is_disjoint(&new_ops) || (has_same_steps && base_ops.is_empty() && new_ops.is_empty());
-    ensure!(is_related, "the two have no op in common, so they are not runs of one job");
+    // With and without jit, a job has other ops and the same source lines.
+    let [base_lines, new_lines] = [base, new].map(|one| {
+        let keys = one.rows.get(&Grouping::Source).into_iter().flat_map(|rows| rows.keys());
+        keys.filter(|key| *key != NO_NAME).collect::<BTreeSet<_>>()
+    });
+    let is_related = !base_ops.is_disjoint(&new_ops)
+        || !base_lines.is_disjoint(&new_lines)
+        || (has_same_steps && base_ops.is_empty() && new_ops.is_empty());
+    ensure!(is_related, "the two have no op and no source line in common, so they are not runs of one job");
     Ok(())
 }
 

@@ -46,7 +46,7 @@ pub(super) struct Steps {
 }
 
 impl Snapshot {
-    /// Analyses a run. `groupings` are those that it can be compared by, besides ops. It fails if nothing ran.
+    /// Analyses a run. `groupings` are those that it can be compared by, besides ops and source lines. It fails if nothing ran.
     pub fn of(run: Run, options: &StepOptions, groupings: &[Grouping], with_memory: bool) -> Result<Self> {
         Self::like(None, run, options, groupings, with_memory)
     }
@@ -105,7 +105,7 @@ impl Snapshot {
         } else {
             active.iter().map(|device| u128::from(device.busy_ps)).sum()
         };
-        let wanted: BTreeSet<Grouping> = groupings.iter().copied().chain([Grouping::Op]).collect();
+        let wanted: BTreeSet<Grouping> = groupings.iter().copied().chain([Grouping::Op, Grouping::Source]).collect();
         let rows = wanted.into_iter().map(|grouping| Ok((grouping, rows_of(grouping, &run, &stats, divisor)?)));
         Ok(Self {
             xprof_baseline: FORMAT_VERSION,

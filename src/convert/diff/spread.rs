@@ -4,6 +4,8 @@ use serde::{Deserialize, Serialize};
 
 /// The distance between the quartiles of a normal distribution, in standard deviations.
 const QUARTILE_RANGE: f64 = 1.349;
+/// Chance exceeds this many standard errors one time in twenty.
+const ERRORS_IN_CHANCE: f64 = 1.645;
 /// With fewer steps, one stall cannot be told from a habit.
 const LEAST_STEPS_FOR_MEAN: usize = 8;
 
@@ -18,7 +20,7 @@ pub(super) struct Spread {
     pub trimmed: Option<Trimmed>,
 }
 
-/// The mean without the slowest tenth. It shows stalls that come regularly, which the median does not.
+/// The mean without the slowest step in each hundred. It shows stalls that come regularly, which the median does not.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct Trimmed {
     pub mean_ps: u64,
@@ -56,7 +58,7 @@ impl Spread {
     /// The growth of the trimmed mean that chance explains.
     pub fn trimmed_noise_ps(both: [Self; 2]) -> u64 {
         let [base_ps, new_ps] = both.map(|one| one.trimmed.map_or(0.0, |trimmed| trimmed.error_ps as f64));
-        Self::median_noise_ps(both).max((2.0 * base_ps.hypot(new_ps)) as u64)
+        Self::median_noise_ps(both).max((ERRORS_IN_CHANCE * base_ps.hypot(new_ps)) as u64)
     }
 
     /// The growth of an op's mean that chance explains. If ops vary on their own, their variances add up to the step's.
@@ -71,7 +73,7 @@ impl Spread {
 
 impl Trimmed {
     fn of(sorted: &[u64]) -> Self {
-        let kept = &sorted[..sorted.len() - sorted.len().div_ceil(10)];
+        let kept = &sorted[..sorted.len() - sorted.len().div_ceil(100)];
         let (mean_ps, count) = (mean(kept), kept.len() as f64);
         let squares: f64 = kept.iter().map(|&value| (value as f64 - mean_ps).powi(2)).sum();
         Self { mean_ps: mean_ps as u64, error_ps: (squares / (count - 1.0) / count).sqrt() as u64 }

@@ -79,7 +79,7 @@ pub fn memory(run: &Run, with_modules: bool) -> Result<MemoryReport> {
     let read_host = |host: &Host| {
         let modules = if with_modules { host.space.modules()? } else { Vec::new() };
         // A module's figures hold for any device, so naming one that has no allocator is no mistake.
-        host.space.planes.iter().for_each(|plane| _ = host.wants_device(&plane.name));
+        host.allow_any_plane();
         let modules: Vec<_> = modules.par_iter().map(module_memory).collect();
         Ok((allocators::read(host)?, modules.into_iter().collect::<Result<Vec<_>>>()?, Evidence::of(host)))
     };

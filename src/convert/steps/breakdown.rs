@@ -26,6 +26,8 @@ pub(super) struct Classified {
 }
 
 pub(super) fn classify(host: &Host, threads: &[Threads], found: Found, detail: StepDetail) -> Result<Classified> {
+    host.allow_any_plane();
+    let is_selected: Vec<bool> = found.devices.iter().map(|device| host.wants_device(&device.name)).collect();
     let spans: Vec<Timespan> = found.steps.iter().map(|step| step.span).collect();
     let Some(all_steps) = spans.iter().copied().reduce(Timespan::hull) else { return Ok(Classified::default()) };
     let context = HostContext::of(&found);
@@ -33,7 +35,7 @@ pub(super) fn classify(host: &Host, threads: &[Threads], found: Found, detail: S
     if links.is_none() && devices.iter().any(has_copies_without_direction) {
         links = Some(Links::read(threads)?);
     }
-    let selected: Vec<_> = devices.into_iter().enumerate().filter(|(_, one)| host.wants_device(&one.name)).collect();
+    let selected: Vec<_> = devices.into_iter().enumerate().filter(|(index, _)| is_selected[*index]).collect();
     let read = |(index, device): (usize, _)| {
         DeviceParts::new(device, steps.iter().map(|step| step.shares[index]).collect(), links.as_ref())
     };

@@ -49,8 +49,9 @@ const WRAPPERS: [&str; 9] = [
 ];
 const WAITS: [&str; 7] =
     ["Wait", "wait", "Synchronize", "block_until_ready", "BlockHostUntil", "semaphore", "Semaphore"];
+const JAX_CALL: &str = "PjitFunction(";
 const DISPATCHERS: [&str; 8] = [
-    "PjitFunction(",
+    JAX_CALL,
     "LoadedExecutable",
     "ExecuteThunks",
     "XLA GPU module",
@@ -68,7 +69,7 @@ fn sign(name: &str, device_ops: Option<&HashSet<String>>) -> Sign {
         Sign::ToDevice
     } else if let Some(op) = framework_op_name(name).or(eager_op_name(name).filter(|_| device_ops.is_none())) {
         if device_ops.is_some_and(|ops| ops.contains(op)) { Sign::Dispatch } else { Sign::CpuOp }
-    } else if name.starts_with('$') && name.ends_with(" __next__") {
+    } else if name == "$builtins next" || (name.starts_with('$') && name.ends_with(" __next__")) {
         Sign::InputIfDriving
     } else if is_compilation(name) {
         Sign::Compile
@@ -112,10 +113,19 @@ pub(super) fn host_layers(threads: &[Threads], context: &HostContext) -> Result<
     Ok(layers)
 }
 
-fn layers_of(signs: Vec<(Sign, Coverage)>, line: u32, context: &HostContext) -> Vec<Layer> {
+/// What the events of one line show.
+#[derive(Clone, Default)]
+struct LineSigns {
+    /// The time of each sign, in the pieces in which it was read.
+    signs: Vec<(Sign, Coverage)>,
+    calls_jax: bool,
+}
+
+fn layers_of(LineSigns { signs, calls_jax }: LineSigns, line: u32, context: &HostContext) -> Vec<Layer> {
     let with = |wanted: Sign| signs.iter().filter(move |(sign, _)| *sign == wanted).map(|(_, spans)| spans);
     let dispatches = with(Sign::Dispatch).next().is_some();
-    let is_driving = if context.marker_lines.is_empty() { dispatches } else { context.marker_lines.contains(&line) };
+    let is_driving =
+        if context.marker_lines.is_empty() { dispatches || calls_jax } else { context.marker_lines.contains(&line) };
     let cpu_ops = Coverage::joined(with(Sign::CpuOp).filter(|_| dispatches), Timespan::ALL);
     let layer = |(sign, spans): (Sign, Coverage)| match sign {
         Sign::Input => (Activity::Input, spans),
@@ -129,13 +139,9 @@ fn layers_of(signs: Vec<(Sign, Coverage)>, line: u32, context: &HostContext) -> 
     signs.into_iter().map(layer).collect()
 }
 
-/// For each line, the time of each sign, in the pieces in which it was read.
-fn read_signs(
-    plane: &Threads,
-    device_ops: Option<&HashSet<String>>,
-    wholes: &[Timespan],
-) -> Result<Vec<Vec<(Sign, Coverage)>>> {
+fn read_signs(plane: &Threads, device_ops: Option<&HashSet<String>>, wholes: &[Timespan]) -> Result<Vec<LineSigns>> {
     let signs = plane.events.map(|metadata| sign(&metadata.name(), device_ops));
+    let is_jax_call = plane.events.map(|metadata| metadata.name_bytes.starts_with(JAX_CALL.as_bytes()));
     let telling_stats = [CorrelationId, InputStageName, TfFunctionCall];
     let reads_stats = telling_stats.into_iter().any(|kind| plane.stats.defines(kind));
     let by_stats = |event: &Event| {
@@ -158,9 +164,12 @@ fn read_signs(
     };
     let read = |_: &mut (), piece: &Piece| {
         let mut spans: [Vec<Timespan>; SIGNS.len()] = Default::default();
+        let mut calls_jax = false;
         piece.for_each(|event| {
             let Some(span) = event.timespan().filter(|span| span.duration_ps() > 0) else { return Ok(()) };
-            let mut sign = signs[plane.events.index(event)];
+            let name = plane.events.index(event);
+            let mut sign = signs[name];
+            calls_jax |= is_jax_call[name];
             if sign == Sign::Other && reads_stats && plane.stats.has_any(event.stats(), telling_stats)? {
                 sign = by_stats(event)?.map_or(sign, |(_, sign)| sign);
             }
@@ -173,11 +182,12 @@ fn read_signs(
         })?;
         let used = SIGNS.into_iter().zip(spans).filter(|(_, spans)| !spans.is_empty());
         let used: Vec<_> = used.map(|(sign, spans)| (sign, Coverage::from(spans).shrunk())).collect();
-        Ok((piece.line_index, used))
+        Ok((piece.line_index, LineSigns { signs: used, calls_jax }))
     };
-    let mut lines = vec![Vec::new(); plane.plane.lines.len()];
-    let keep = |(line, mut signs): (usize, Vec<_>)| {
-        lines[line].append(&mut signs);
+    let mut lines = vec![LineSigns::default(); plane.plane.lines.len()];
+    let keep = |(line, mut piece): (usize, LineSigns)| {
+        lines[line].signs.append(&mut piece.signs);
+        lines[line].calls_jax |= piece.calls_jax;
         Ok(())
     };
     plane.plane.scan(|_| true, Order::Stored, || (), read, keep)?;

@@ -66,10 +66,15 @@ fn verdict(comparison: &Comparison, has_thresholds: bool) -> String {
     let basis = comparison
         .steps
         .map_or(String::new(), |[base, new]| format!(" Figures are per step, over {base} and {new} complete steps."));
+    // Where the time between steps changed, the step time alone would mislead.
+    let first = &comparison.times[0];
+    let differs = |change: &&Change| change.growth().zip(first.growth()).is_some_and(|(a, b)| (a - b).abs() > 0.1);
+    let period = comparison.times.iter().filter(|change| change.name.ends_with("period")).find(differs);
+    let changes = [first].into_iter().chain(period).map(said).collect::<Vec<_>>().join(", ");
     match (causes.is_empty(), has_thresholds) {
         (false, _) => format!("Regressed: {}.{basis}", causes.join(", ")),
-        (true, true) => format!("Passed: {}.{basis}", said(&comparison.times[0])),
-        (true, false) => format!("Change: {}.{basis}", said(&comparison.times[0])),
+        (true, true) => format!("Passed: {changes}.{basis}"),
+        (true, false) => format!("Change: {changes}.{basis}"),
     }
 }
 

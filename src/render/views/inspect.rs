@@ -99,7 +99,7 @@ pub(crate) fn planes(inventory: &Inventory, is_diagnosed: bool) -> Report<'_> {
     };
     section("Findings", inventory.findings.iter().map(said).collect());
     let last_line = if is_diagnosed {
-        "No rule found a problem."
+        "No rule found a problem. 'xprof op-stats' shows which ops take the time."
     } else {
         "For findings on steps, ops and memory, add --diagnose."
     };
