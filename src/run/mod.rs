@@ -13,6 +13,7 @@
 mod atomic;
 mod diagnose;
 mod find;
+mod host_file;
 mod input;
 mod logdir;
 mod select;
@@ -29,6 +30,7 @@ use rayon::prelude::*;
 use crate::xplane::{Plane, PlaneKind, Progress, Source, Space};
 pub(crate) use atomic::{AtomicFile, Existing};
 pub(crate) use diagnose::{is_text, without_bom};
+use host_file::{HostFile, align_clocks, name_hosts};
 use input::Input;
 pub(crate) use input::open_file;
 pub use logdir::RunDirectory;
@@ -40,9 +42,6 @@ pub use window::Window;
 
 /// Decompressed hosts stay in memory up to this total. The others are decompressed again at each use.
 const KEPT_BYTES: u64 = 256 << 20;
-
-/// Hosts that started further apart than this (a day) are not one capture, and keep their own clocks.
-const MAX_START_SPREAD_NS: u64 = 86_400_000_000_000;
 
 /// How to open a run.
 #[derive(Clone, Debug, Default)]
@@ -63,16 +62,6 @@ pub struct Run {
     notes: Vec<String>,
     /// The run directories that were picked out of log directories.
     pub picked: Vec<PathBuf>,
-}
-
-struct HostFile {
-    name: String,
-    recorded_name: Option<String>,
-    start_epoch_ns: Option<i64>,
-    /// From the run's start to this host's.
-    shift_ps: i64,
-    size_bytes: u64,
-    input: Input,
 }
 
 /// One host's open profile, with its events on the run's clock.
@@ -230,7 +219,9 @@ impl Run {
     pub fn for_each_host(&self, mut job: impl FnMut(&Host) -> Result<()>) -> Result<()> {
         for file in &self.files {
             let space = file.input.read(&self.progress, |source| Space::open(source.clone()))?;
-            job(&self.host(file, space)).with_context(|| file.input.to_string())?;
+            let host = self.host(file, space);
+            let check = || file.check_unchanged(host.space.source());
+            check().and_then(|()| job(&host)).and_then(|()| check()).with_context(|| file.input.to_string())?;
         }
         self.selection.check_devices()
     }
@@ -244,7 +235,10 @@ impl Run {
     }
 
     fn read<T>(&self, file: &HostFile, job: impl Fn(&Host) -> Result<T>) -> Result<T> {
-        file.input.read(&self.progress, |source| Space::read(source, |space| job(&self.host(file, space))))
+        file.input.read(&self.progress, |source| {
+            let result = Space::read(source, |space| job(&self.host(file, space)))?;
+            file.check_unchanged(source).map(|()| result)
+        })
     }
 
     fn host<'r>(&'r self, file: &'r HostFile, mut space: Space) -> Host<'r> {
@@ -257,58 +251,6 @@ impl Run {
             step_windows: self.step_windows.as_ref(),
         }
     }
-}
-
-impl HostFile {
-    fn new(input: Input) -> Result<Self> {
-        let (recorded_name, start_epoch_ns, size_bytes) = input.read(&Progress::default(), |source| {
-            Space::read(source, |space| {
-                diagnose::check_is_profile(&space)?;
-                let name = space.hostnames.into_iter().find(|name| !name.is_empty());
-                Ok((name, space.start_epoch_ns, source.size_bytes()))
-            })
-        })?;
-        Ok(Self { name: String::new(), recorded_name, start_epoch_ns, shift_ps: 0, size_bytes, input })
-    }
-
-    fn file_stem(&self) -> Option<String> {
-        self.input.path().and_then(find::host_of_file)
-    }
-
-    fn aliases(&self) -> Vec<String> {
-        [Some(self.name.clone()), self.recorded_name.clone(), self.file_stem()].into_iter().flatten().collect()
-    }
-}
-
-/// A host goes by its recorded name, else by its file's. Hosts that would share a name take their files' names if those
-/// differ, and then a number.
-fn name_hosts(files: &mut [HostFile]) {
-    for file in files.iter_mut() {
-        file.name = file.recorded_name.clone().or_else(|| file.file_stem()).unwrap_or_else(|| "host".into());
-    }
-    let mut stems = HashMap::<String, foldhash::HashSet<_>>::default();
-    files.iter().for_each(|file| _ = stems.entry(file.name.clone()).or_default().insert(file.file_stem()));
-    let mut taken = foldhash::HashSet::default();
-    for file in files {
-        let stem = file.file_stem().filter(|_| stems[&file.name].len() > 1).unwrap_or_else(|| file.name.clone());
-        let mut candidates = std::iter::once(stem.clone()).chain((2..).map(|number| format!("{stem}#{number}")));
-        file.name = candidates.find(|name| taken.insert(name.clone())).unwrap_or(stem);
-    }
-}
-
-/// Counts every host's times from the earliest start, or returns a note on why not.
-fn align_clocks(files: &mut [HostFile]) -> Option<String> {
-    let starts = || files.iter().filter_map(|file| file.start_epoch_ns);
-    let (first_ns, last_ns) = (starts().min()?, starts().max()?);
-    if last_ns.abs_diff(first_ns) > MAX_START_SPREAD_NS {
-        return Some(
-            "the hosts were captured more than a day apart, so each one's times count from its own start".into(),
-        );
-    }
-    for file in files {
-        file.shift_ps = file.start_epoch_ns.map_or(0, |start_ns| (start_ns - first_ns) * 1000);
-    }
-    None
 }
 
 impl Host<'_> {

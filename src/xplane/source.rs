@@ -91,6 +91,14 @@ impl Source {
         self.size_bytes
     }
 
+    /// The size of the file now, which is another if it is still being written.
+    pub(crate) fn current_size_bytes(&self) -> io::Result<u64> {
+        match &*self.storage {
+            Storage::File(file) => Ok(file.metadata()?.len()),
+            Storage::Memory(_) => Ok(self.size_bytes),
+        }
+    }
+
     /// The bytes from `start` to the end of their block, if they are in memory.
     fn in_memory(&self, start: u64) -> Option<&[u8]> {
         let Storage::Memory(blocks) = &*self.storage else { return None };

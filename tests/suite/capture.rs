@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::io::Write;
 use std::net::TcpListener;
 use std::path::Path;
-use std::process::{Output, Stdio};
+use std::process::Output;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -27,6 +27,7 @@ enum Manner {
     IdleAtFirst,
     Busy,
     Hangs,
+    #[cfg_attr(not(unix), expect(dead_code, reason = "only a test of signals uses it"))]
     UntilTerminated,
     Old,
     CloudTpu,
@@ -247,7 +248,7 @@ fn ctrl_c_ends_the_capture_and_keeps_the_data() {
     let mut program = std::process::Command::new(env!("CARGO_BIN_EXE_xprof"));
     let child = program
         .args(["capture", &server.address, "--duration=2min", "-o", "-", "-q"])
-        .stdout(Stdio::piped())
+        .stdout(std::process::Stdio::piped())
         .spawn()
         .unwrap();
     while server.requests().is_empty() {

@@ -32,6 +32,9 @@ fn each_form_of_a_profile_gives_the_same_report() {
         );
     }
     assert_eq!(std::fs::read_dir(directory.path()).unwrap().count(), 1);
+    let packed = directory.path().join("ops.json.zst");
+    stdout(&["op-stats", &fixture("built-gpu"), "--format=json", "-o", packed.to_str().unwrap()]);
+    assert_eq!(text(&zstd::decode_all(&*std::fs::read(packed).unwrap()).unwrap()), expected);
 }
 
 #[test]
@@ -229,4 +232,16 @@ fn a_compression_bomb_is_refused_by_its_start() {
     }
     let nested = (0..5).fold(gpu_job(true).to_bytes(), |bytes, _| gzip(&bytes));
     assert_contains(&refusal(&["op-stats", &write_file(directory.path(), "nested", &nested)]), "more than 4 times");
+}
+
+#[test]
+fn a_file_that_grows_by_whole_planes_gives_an_error() {
+    let (directory, bytes) = (tempfile::tempdir().unwrap(), gpu_job(true).to_bytes());
+    let paths = ["a", "b"].map(|name| write_file(directory.path(), name, &bytes));
+    // One file stays open, and several are opened again.
+    let runs = [&paths[..1], &paths].map(|paths| xprof::run::Run::open(paths).unwrap());
+    std::fs::File::options().append(true).open(&paths[0]).unwrap().write_all(&bytes).unwrap();
+    for run in runs {
+        assert_contains(&format!("{:#}", xprof::convert::op_stats(&run).unwrap_err()), "changed its size");
+    }
 }

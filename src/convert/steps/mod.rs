@@ -1,7 +1,7 @@
 //! Steps: finding them, and saying where each one's time went.
 //!
 //! `find` gives each host's steps from its `markers`, or else `infer`s them, and `links` ties device work to
-//! them. `breakdown` classifies their time, and `combine` matches the steps of several hosts.
+//! them. `breakdown` classifies their time, `combine` matches the steps of several hosts, and `report` puts it all together.
 
 mod align;
 mod assign;
@@ -21,6 +21,7 @@ mod markers;
 mod members;
 mod module_runs;
 mod outline;
+mod partial;
 mod percentiles;
 mod report;
 mod select;

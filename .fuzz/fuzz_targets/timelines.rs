@@ -1,0 +1,83 @@
+//! Steps, memory and diffs of well-formed profiles on several hosts. Each eight bytes are an event.
+#![no_main]
+
+use xprof::convert::diff::{Grouping, Snapshot, Thresholds, compare};
+use xprof::convert::memory;
+use xprof::convert::steps::{StepDetail, StepOptions, step_events};
+use xprof::run::{Run, Selection};
+use xprof::xplane::StatType::{self, *};
+use xprof::xplane::{SpaceBuilder, Timespan};
+
+const LINES: [&str; 4] = ["XLA Ops", "XLA Modules", "Steps", "Async XLA Ops"];
+const NAMES: [&str; 12] = [
+    "train",
+    "eval",
+    "SessionRun",
+    "FunctionRun",
+    "a:MatMul",
+    "jit_f(1)",
+    "ncclAllReduce",
+    "MemcpyH2D",
+    "PjitFunction(f)",
+    "IteratorGetNext",
+    "MemoryAllocation",
+    "ThreadpoolListener::StopRegion",
+];
+const STATS: [&[StatType]; 8] = [
+    &[],
+    &[StepNum],
+    &[CorrelationId],
+    &[GroupId],
+    &[ProducerType, ProducerId],
+    &[ConsumerType, ConsumerId],
+    &[DeviceOffsetPs, DeviceDurationPs],
+    &[BytesAllocated, Address],
+];
+
+/// The highest bytes stand for the ends of time.
+fn time_ps(byte: u8) -> i64 {
+    match byte {
+        255 => i64::MAX,
+        254 => i64::MIN,
+        _ => 1_000_000 * i64::from(byte),
+    }
+}
+
+fn run_of(events: &[[u8; 8]], window: Option<Timespan>) -> Run {
+    let mut hosts = [(); 3].map(|()| SpaceBuilder::new());
+    for &[host, plane, line, name, start, duration, stats, value] in events {
+        let host = &mut hosts[usize::from(host) % 3];
+        let plane = match plane % 4 {
+            0 | 1 => host.host(),
+            2 => host.gpu(u32::from(plane / 128)),
+            _ => host.tpu(u32::from(plane / 128)),
+        };
+        let mut line = plane.line(i64::from(line % 8), LINES.get(usize::from(line % 8)).unwrap_or(&"Stream"));
+        let event = line.event(NAMES[usize::from(name) % NAMES.len()], time_ps(start), time_ps(duration));
+        STATS[usize::from(stats) % STATS.len()].iter().fold(event, |event, &key| event.stat(key, time_ps(value)));
+    }
+    let sources = hosts.map(|mut host| host.hostname("host").to_bytes().into());
+    Run::from_sources(sources).unwrap().select(Selection { window, ..Selection::default() }).unwrap()
+}
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let (events, options) = (bytes.as_chunks().0, StepOptions::default());
+    let run = run_of(events, None);
+    let [totals, _, spans] = [StepDetail::Totals, StepDetail::Devices, StepDetail::Spans]
+        .map(|detail| step_events(&run, &options, detail).unwrap().steps);
+    assert_eq!(totals.len(), spans.len());
+    for (lean, whole) in totals.iter().zip(&spans) {
+        let own = whole.slowest();
+        assert_eq!((lean.slowest().breakdown, lean.period_ps), (own.breakdown, whole.period_ps));
+        assert_eq!(own.breakdown.total_ps(), own.span.duration_ps());
+        for (class, time_ps) in own.breakdown.iter() {
+            let painted = own.spans.iter().filter(|(_, activity)| *activity == class);
+            assert_eq!(painted.map(|(span, _)| span.duration_ps()).sum::<u64>(), time_ps);
+        }
+    }
+    let later = run_of(events, Some(Timespan::between(time_ps(50), time_ps(200))));
+    memory(&later, false).unwrap();
+    if let [Ok(base), Ok(new)] = [run, later].map(|run| Snapshot::of(run, &options, &[], true)) {
+        let _ = compare(&base, &new, Grouping::Op, Thresholds { time: Some(0.0), op: Some(0.0), memory: None });
+    }
+});
