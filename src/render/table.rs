@@ -115,6 +115,7 @@ pub(crate) struct Table<'r> {
     pub headings: Vec<Heading>,
     /// The indices of the rows to write, in order.
     pub rows: Vec<usize>,
+    row_count: usize,
     get: Box<dyn Fn(usize, usize) -> Cell<'r> + Sync + 'r>,
     sections: Vec<Section>,
     section_of: Box<dyn Fn(usize) -> usize + Sync + 'r>,
@@ -143,6 +144,7 @@ impl<'r> Table<'r> {
         Self {
             headings,
             rows: (0..row_count).collect(),
+            row_count,
             get: Box::new(get),
             sections: vec![Section { title: String::new(), noun: "rows" }],
             section_of: Box::new(|_| 0),
@@ -234,15 +236,18 @@ impl<'r> Table<'r> {
         if self.tree_weight.is_some() {
             ranked.sort_by_key(|&row| (self.section_of)(row));
         }
-        let mut seen = vec![0; self.sections.len()];
-        let (first, rest): (Vec<usize>, Vec<usize>) = ranked.into_iter().partition(|&row| {
+        let (mut seen, mut is_kept) = (vec![0; self.sections.len()], vec![false; self.row_count]);
+        let is_among_first = |&row: &usize| {
             let seen = &mut seen[(self.section_of)(row)];
             *seen += 1;
-            from_every_section && *seen <= ROWS_FOR_EACH_SECTION
-        });
-        let kept: foldhash::HashSet<usize> = first.into_iter().chain(rest).take(limit).collect();
+            *seen <= ROWS_FOR_EACH_SECTION
+        };
+        let firsts = ranked.iter().copied().take_while(|_| from_every_section).filter(is_among_first);
+        let new = firsts.chain(ranked.iter().copied()).filter(|&row| !std::mem::replace(&mut is_kept[row], true));
+        new.take(limit).for_each(drop);
+        drop(ranked);
         self.left_out = vec![Vec::new(); self.sections.len()];
-        for row in self.rows.extract_if(.., |row| !kept.contains(row)) {
+        for row in self.rows.extract_if(.., |row| !is_kept[*row]) {
             self.left_out[(self.section_of)(row)].push(row);
         }
     }

@@ -322,6 +322,8 @@ fn many_steps_on_many_hosts_have_exact_figures_without_being_held() {
             (1, step.index < 6000, vec![compute_ps, 90 - compute_ps])
         );
     }
+    let painted = step_events(&run, &StepOptions::default(), StepDetail::Spans).unwrap().steps;
+    assert!(painted.iter().flat_map(|step| &step.hosts).all(|own| own.spans.len() == 4));
     let summary = report.summary.unwrap();
     let devices: Vec<_> =
         summary.devices.iter().step_by(2).map(|one| (&*one.host, one.duration_ps, one.is_straggler)).collect();

@@ -84,22 +84,40 @@ fn within(layers: &[&Layer], activity: Activity, span: Timespan) -> Coverage {
 
 /// The stretches of each of `spans` with their classes, in order.
 pub(super) fn paint(layers: &[&Layer], spans: &[Timespan]) -> Vec<Vec<(Timespan, Activity)>> {
-    let (mut left, mut painted) = (Coverage::from(spans.to_vec()), Vec::new());
-    for activity in Activity::ALL {
-        let ours = match activity {
-            Activity::Idle => left.clone(),
-            _ => left.intersection(&within(layers, activity, Timespan::ALL)),
-        };
-        painted.extend(ours.spans().iter().map(|span| (*span, activity)));
-        left = left.difference(&ours);
-    }
-    painted.sort();
+    let (wanted, cuts) = (Coverage::from(spans.to_vec()), cuts(layers));
+    let slabs = cuts.par_windows(2).map(|cut| paint_slab(layers, &wanted, Timespan::between(cut[0], cut[1])));
+    let slabs: Vec<_> = slabs.collect();
     let of_span = |span: &Timespan| {
-        let later = &painted[painted.partition_point(|(stretch, _)| stretch.end_ps() <= span.begin_ps())..];
-        let inside = |&(stretch, activity): &(Timespan, Activity)| {
-            Some((stretch.intersection(*span).filter(|part| part.duration_ps() > 0)?, activity))
-        };
-        later.iter().map_while(inside).collect()
+        let first = cuts[1..].partition_point(|&cut_ps| cut_ps <= span.begin_ps());
+        let slabs = slabs.iter().zip(&cuts).skip(first).take_while(|(_, start_ps)| **start_ps < span.end_ps());
+        let mut stretches = Vec::<(Timespan, Activity)>::new();
+        for (slab, _) in slabs {
+            let later = &slab[slab.partition_point(|(stretch, _)| stretch.end_ps() <= span.begin_ps())..];
+            stretches.extend(later.iter().map_while(|&(stretch, activity)| {
+                Some((stretch.intersection(*span).filter(|part| part.duration_ps() > 0)?, activity))
+            }));
+        }
+        // A cut between slabs does not end a stretch.
+        stretches.dedup_by(|(next, class), (last, last_class)| {
+            *last = if class == last_class { last.hull(*next) } else { *last };
+            class == last_class
+        });
+        stretches.shrink_to_fit();
+        stretches
     };
     spans.par_iter().map(of_span).collect()
+}
+
+fn paint_slab(layers: &[&Layer], wanted: &Coverage, slab: Timespan) -> Vec<(Timespan, Activity)> {
+    let (mut left, mut painted) = (Coverage::joined([wanted], slab), Vec::new());
+    for activity in Activity::ALL {
+        let class = if activity == Activity::Idle { left.clone() } else { within(layers, activity, slab) };
+        if !class.is_empty() {
+            painted.extend(left.intersection(&class).spans().iter().map(|span| (*span, activity)));
+            left = left.difference(&class);
+        }
+    }
+    painted.sort();
+    painted.shrink_to_fit();
+    painted
 }

@@ -86,7 +86,27 @@ pub(crate) fn steps(report: &StepReport) -> Report<'_> {
 
 pub(crate) type HostRow<'r> = (&'r Step, &'r HostStep);
 pub(crate) type DeviceRow<'r> = (HostRow<'r>, &'r DeviceStep);
-pub(crate) type SpanRow<'r> = (HostRow<'r>, Option<&'r str>, &'static str, Timespan);
+
+/// There can be hundreds of millions, so a row is only a place among a step's markers and spans.
+pub(crate) struct SpanRow<'r>(HostRow<'r>, usize);
+
+impl<'r> SpanRow<'r> {
+    fn markers(own: &HostStep) -> usize {
+        usize::from(own.marker.is_some()) + own.devices.len()
+    }
+
+    /// Its span, class and device.
+    fn parts(&self) -> (Timespan, &'static str, Option<&'r str>) {
+        let Self((_, own), place) = *self;
+        if let Some((span, activity)) = place.checked_sub(Self::markers(own)).map(|nth| own.spans[nth]) {
+            return (span, activity.name(), None);
+        }
+        match place.checked_sub(own.marker.is_some().into()).map(|nth| &own.devices[nth]) {
+            Some(device) => (device.span, "marker", Some(&device.device)),
+            None => (own.marker.unwrap_or_default(), "marker", None),
+        }
+    }
+}
 
 pub(crate) fn host_rows(report: &StepReport) -> Vec<HostRow<'_>> {
     report.steps.iter().flat_map(|step| step.hosts.iter().map(move |host| (step, host))).collect()
@@ -98,16 +118,10 @@ pub(crate) fn device_rows(report: &StepReport) -> Vec<DeviceRow<'_>> {
 
 /// Each step's markers, then its classified spans.
 pub(crate) fn span_rows(report: &StepReport) -> Vec<SpanRow<'_>> {
-    let rows = host_rows(report).into_iter().flat_map(|row| {
-        let marker = row.1.marker.map(|span| (row, None, "marker", span));
-        let devices =
-            row.1.devices.iter().map(move |device| (row, Some(device.device.as_str()), "marker", device.span));
-        marker
-            .into_iter()
-            .chain(devices)
-            .chain(row.1.spans.iter().map(move |(span, activity)| (row, None, activity.name(), *span)))
-    });
-    rows.collect()
+    let (hosts, count) = (host_rows(report), |own: &HostStep| SpanRow::markers(own) + own.spans.len());
+    let mut rows = Vec::with_capacity(hosts.iter().map(|row| count(row.1)).sum());
+    hosts.into_iter().for_each(|row| rows.extend((0..count(row.1)).map(|place| SpanRow(row, place))));
+    rows
 }
 
 fn is_straggler(members: Option<&Vec<Member>>) -> impl Fn(&str, Option<&str>) -> bool {
@@ -160,10 +174,10 @@ pub(crate) fn by_device<'r>(report: &'r StepReport, rows: &'r [DeviceRow<'r>]) -
 pub(crate) fn spans<'r>(report: &'r StepReport, rows: &'r [SpanRow<'r>]) -> Report<'r> {
     let own = [
         column("host", |row: &SpanRow| &row.0.1.host).shown("Host", Unit::Name).if_varied(),
-        column("start_ps", |row: &SpanRow| row.3.begin_ps()).shown("Start", Unit::Instant),
-        column("duration_ps", |row: &SpanRow| row.3.duration_ps()).shown("Duration", Unit::Time),
-        column("class", |row: &SpanRow| row.2).shown("Class", Unit::Plain),
-        column("device", |row: &SpanRow| row.1).shown("Device", Unit::Remark),
+        column("start_ps", |row: &SpanRow| row.parts().0.begin_ps()).shown("Start", Unit::Instant),
+        column("duration_ps", |row: &SpanRow| row.parts().0.duration_ps()).shown("Duration", Unit::Time),
+        column("class", |row: &SpanRow| row.parts().1).shown("Class", Unit::Plain),
+        column("device", |row: &'r SpanRow<'r>| row.parts().2).shown("Device", Unit::Remark),
     ];
     let columns = step_columns(|row: &SpanRow| row.0.0).into_iter().chain(own);
     Report::new(Table::new(rows, columns).titled("", "spans"), &report.notes).total("basis", &report.basis)
