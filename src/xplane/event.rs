@@ -2,7 +2,7 @@
 
 use super::stat::Stats;
 use super::timespan::Timespan;
-use super::wire::{Damage, Message, varint_in_word};
+use super::wire::{Damage, Message, varint, varint_in_word};
 
 /// An interval on a line, or the sum of several. It borrows its stats from the bytes being read.
 #[derive(Clone, Copy)]
@@ -25,8 +25,13 @@ impl<'a> Event<'a> {
     pub(super) fn read(window: Message<'a>, start: usize, end: usize, origin_ps: i64) -> Result<Self, Damage> {
         // The two paths meet in plain numbers. Meeting in a struct sends both through memory, at a third of the time.
         let (metadata_id, offset_or_count, duration_ps, is_aggregated, stats_start) =
-            match read_in_order(&window.bytes[start..], end - start) {
+            match read_in_order::<false>(&window.bytes[start..], end - start) {
                 Some((id, offset_ps, duration_ps, head_bytes)) => {
+                    (id, offset_ps, duration_ps, false, start + head_bytes)
+                }
+                None if let Some((id, offset_ps, duration_ps, head_bytes)) =
+                    read_long_in_order(&window.bytes[start..], end - start) =>
+                {
                     (id, offset_ps, duration_ps, false, start + head_bytes)
                 }
                 None => {
@@ -74,11 +79,14 @@ impl<'a> Event<'a> {
 /// The layout that every producer writes: id, offset, duration, stats. Returns the three numbers and their size.
 /// `bytes` runs on past the event's `length`, so that numbers can be read as whole words.
 #[inline(always)]
-fn read_in_order(bytes: &[u8], length: usize) -> Option<(i64, i64, i64, usize)> {
+fn read_in_order<const ANY_SIZE: bool>(bytes: &[u8], length: usize) -> Option<(i64, i64, i64, usize)> {
     let head: &[u8; 32] = bytes.first_chunk()?;
     let number = |tag: u8, at: usize| {
         if at >= length || head[at] != tag {
             return Some((0, at));
+        }
+        if ANY_SIZE {
+            return varint(head, at + 1).map(|(value, end)| (value.cast_signed(), end));
         }
         let (value, size) = varint_in_word(u64::from_le_bytes(*head[at + 1..].first_chunk()?))?;
         Some((value.cast_signed(), at + 1 + size))
@@ -99,6 +107,13 @@ fn read_in_order(bytes: &[u8], length: usize) -> Option<(i64, i64, i64, usize)> 
         };
     }
     (at == length).then_some((metadata_id, offset_ps, duration_ps, head_bytes))
+}
+
+/// A time that is negative or past 20 hours is longer than a word. Trying for that in line slows all others by a tenth.
+#[cold]
+#[inline(never)]
+fn read_long_in_order(bytes: &[u8], length: usize) -> Option<(i64, i64, i64, usize)> {
+    read_in_order::<true>(bytes, length)
 }
 
 /// Returns the id, the offset or the count, the duration, and whether it is a count.

@@ -52,11 +52,11 @@ pub(super) fn use_device_clock(
     let Some(offset_ps) = first.map(|(recorded, exact)| recorded.begin_ps().saturating_sub(exact.begin_ps())) else {
         return Ok(());
     };
-    let instants = anchors.into_sorted();
+    let (instants, after) = (anchors.into_sorted(), std::cell::Cell::new(0));
     // An instant without a device time keeps its distance from the nearest one that has both.
     let correct = |at_ps: i64| {
-        let after = instants.partition_point(|(recorded_ps, _)| *recorded_ps < at_ps);
-        let nearest = instants[after.saturating_sub(1)..]
+        after.set(partition_near(&instants, after.get(), |(recorded_ps, _)| *recorded_ps < at_ps));
+        let nearest = instants[after.get().saturating_sub(1)..]
             .iter()
             .take(2)
             .min_by_key(|(recorded_ps, _)| recorded_ps.abs_diff(at_ps));
@@ -94,7 +94,7 @@ impl Anchors {
 
     fn around(spans: impl Iterator<Item = Timespan>) -> Self {
         let mut wanted_ps: Vec<i64> = spans.flat_map(|span| [span.begin_ps(), span.end_ps()]).collect();
-        wanted_ps.sort_unstable();
+        wanted_ps.sort();
         Self { between: vec![Self::NONE; wanted_ps.len() + 1], wanted_ps, place: 0 }
     }
 
