@@ -85,7 +85,8 @@ Examples:
 
 fn implied_format(path: &Path) -> Option<Format> {
     let name = path.file_name()?.to_str()?.to_lowercase();
-    let name = [".gz", ".zst", ".zstd"].iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(&name);
+    let is_compressed = output::is_compressed(Some(name.as_ref()));
+    let name = name.rsplit_once('.').filter(|_| is_compressed).map_or(&*name, |(stem, _)| stem);
     ENDINGS.iter().find(|(ending, _)| name.ends_with(ending)).map(|(_, format)| *format)
 }
 

@@ -57,8 +57,24 @@ fn create_beside(path: &Path) -> Result<(AtomicFile, PathBuf)> {
     Ok((AtomicFile::create_in(directory)?, path))
 }
 
+#[derive(Clone, Copy)]
+enum Compression {
+    Gzip,
+    Zstd,
+}
+
+impl Compression {
+    fn of(path: &Path) -> Option<Self> {
+        match path.extension()?.to_str()? {
+            "gz" => Some(Self::Gzip),
+            "zst" | "zstd" => Some(Self::Zstd),
+            _ => None,
+        }
+    }
+}
+
 pub(super) fn is_compressed(output: Option<&Path>) -> bool {
-    output.and_then(Path::extension).is_some_and(|ending| ["gz", "zst", "zstd"].iter().any(|known| ending == *known))
+    output.and_then(Compression::of).is_some()
 }
 
 /// Compresses what `write` writes, if the name of the file ends in `.gz` or `.zst`.
@@ -67,19 +83,19 @@ fn compressed<T>(
     out: &mut (dyn Write + Send),
     write: impl FnOnce(&mut (dyn Write + Send)) -> Result<T>,
 ) -> Result<T> {
-    match path.extension().and_then(|ending| ending.to_str()) {
-        Some("gz") => {
+    match Compression::of(path) {
+        Some(Compression::Gzip) => {
             let mut out = flate2::write::GzEncoder::new(out, flate2::Compression::new(GZIP_LEVEL));
             let result = buffered(&mut out, write)?;
             Ok(out.finish().map(|_| result)?)
         }
-        Some("zst" | "zstd") => {
+        Some(Compression::Zstd) => {
             let mut out = zstd::Encoder::new(out, zstd::DEFAULT_COMPRESSION_LEVEL)?;
             out.include_checksum(true)?;
             let result = buffered(&mut out, write)?;
             Ok(out.finish().map(|_| result)?)
         }
-        _ => buffered(out, write),
+        None => buffered(out, write),
     }
 }
 

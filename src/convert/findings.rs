@@ -2,12 +2,14 @@
 
 use anyhow::Result;
 
+use super::evidence::has_events;
 use super::ops::is_cpu_device;
 use super::steps::{Member, StepDetail, StepOptions, StepReport, Summary, step_events};
 use super::{Activity, Bound, CallMode, FunctionStats, Inventory, IteratorStats, MemoryReport, OpStats, Side};
 use super::{EventStats, Group, GroupKey, event_stats, group_ops};
 use super::{function_stats, iterator_stats, memory, op_stats};
 use crate::run::Run;
+use crate::xplane::Plane;
 
 const MOST_FINDINGS: usize = 5;
 /// The part of the time from which waiting, copying or compiling is worth a finding.
@@ -20,6 +22,8 @@ const LAUNCH_PERCENT: f64 = 20.0;
 const MANY_MODULES: usize = 10;
 /// The classes in which the devices wait for the host, other than for its input and its compiler.
 const HOST_CLASSES: [Activity; 3] = [Activity::KernelLaunch, Activity::HostCompute, Activity::Idle];
+/// The event in which JAX brings a result to the host.
+const FETCH: &str = "np.asarray(jax.Array)";
 const NEARLY_FULL_SHARE: f64 = 0.9;
 
 /// A problem with the job or its capture.
@@ -58,7 +62,7 @@ pub fn diagnose(run: &Run, inventory: &Inventory, options: &StepOptions, with_mo
         if share(summary, &[Activity::Input]).is_some() {
             findings.extend(input_bound(summary, &iterator_stats(run)?));
         }
-        if share(summary, &HOST_CLASSES).is_some() {
+        if share(summary, &HOST_CLASSES).is_some() && has_fetches(run)? {
             findings.extend(host_sync(summary, &event_stats(run)?));
         }
         findings.extend(
@@ -134,9 +138,17 @@ fn op_by_op(summary: &Summary, ops: &OpStats) -> Option<Finding> {
     finding("op-by-op", "op-stats --by module --per-step", time_ps, evidence)
 }
 
+/// Goes by the names alone, which spares most profiles a pass over all their events.
+fn has_fetches(run: &Run) -> Result<bool> {
+    let has_name = |plane: &Plane| Ok(plane.event_names()?.iter().any(|one| one.name_bytes == FETCH.as_bytes()));
+    let mut has_any = false;
+    run.survey_hosts(|host| host.map_planes(has_events, has_name), |planes| has_any |= planes.contains(&true))?;
+    Ok(has_any)
+}
+
 /// The time at stake is the host's own, which could overlap the wait.
 fn host_sync(summary: &Summary, events: &EventStats) -> Option<Finding> {
-    let fetches = events.events.iter().find(|event| event.name == "np.asarray(jax.Array)")?;
+    let fetches = events.events.iter().find(|event| event.name == FETCH)?;
     let (host_ps, _) = share(summary, &HOST_CLASSES).filter(|_| fetches.occurrences >= summary.steps as u64)?;
     let time_ps = Some(host_ps.min(fetches.total_ps))
         .filter(|&time_ps| time_ps as f64 >= WASTE_SHARE * summary.time.total_ps() as f64)?;

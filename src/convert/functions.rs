@@ -155,13 +155,18 @@ pub fn function_stats(run: &Run) -> Result<FunctionStats> {
     Ok(FunctionStats { functions, notes: evidence.into_notes(input_notes) })
 }
 
+/// How the name of a call of a JAX function starts.
+pub(super) const JAX_CALL: &str = "PjitFunction(";
+/// That, and what older versions write.
+pub(super) const JAX_CALLS: [&str; 2] = [JAX_CALL, "JaxCompiledFunction("];
+
 fn jax_function(event_name: &str) -> Option<&str> {
-    ["PjitFunction(", "JaxCompiledFunction("].iter().find_map(|start| event_name.strip_prefix(start))?.strip_suffix(')')
+    JAX_CALLS.iter().find_map(|start| event_name.strip_prefix(start))?.strip_suffix(')')
 }
 
 fn plane_functions(host: &Host, plane: &Plane) -> Result<Functions> {
     let (events, stats, window) = (plane.event_names()?, plane.stat_names()?, host.window(plane));
-    let names: Vec<_> = events.iter().map(|metadata| metadata.name()).collect();
+    let names = events.map(|metadata| metadata.name());
     let by_name = names.iter().map(|name| match name {
         _ if jax_function(name).is_some() => Some(What::JaxCall),
         _ if name.starts_with("backend_compile") => Some(What::JaxCompile),

@@ -5,6 +5,7 @@ use rayon::prelude::*;
 
 use super::evidence::{self, Evidence};
 use super::findings::{Finding, ranked};
+use super::functions::JAX_CALLS;
 use super::ops::{OpsPresent, ops_present};
 use crate::run::{Host, Run};
 use crate::xplane::{EventNames, LineDetails, Order, Plane, PlaneKind, Space, StatNames, StatType, Timespan};
@@ -272,8 +273,7 @@ fn survey(host: &Host, plane: &Plane, with_line_details: bool) -> Result<PlaneSu
                 || plane.lines.iter().any(|line| line.name.ends_with("Steps")),
             allocations: has_name(&names, &["MemoryAllocation"]),
             iterators: has_name(&names, &["Iterator::"]),
-            functions: stats.defines(StatType::TfFunctionCall)
-                || has_name(&names, &["PjitFunction(", "JaxCompiledFunction("]),
+            functions: stats.defines(StatType::TfFunctionCall) || has_name(&names, &JAX_CALLS),
         };
         example_names.extend(names.iter().take(5).map(|metadata| metadata.name().into_owned()));
     }
@@ -285,7 +285,7 @@ fn survey(host: &Host, plane: &Plane, with_line_details: bool) -> Result<PlaneSu
 }
 
 fn count_events(host: &Host, plane: &Plane, names: &EventNames, lines: &mut [LineInfo]) -> Result<()> {
-    let is_wanted: Vec<bool> = names.iter().map(|metadata| host.wants_name([&*metadata.name()])).collect();
+    let is_wanted = names.map(|metadata| host.wants_name([&*metadata.name()]));
     let (window, wants_all_names) = (host.window(plane), !is_wanted.contains(&false));
     let read = |_: &mut (), piece: &crate::xplane::Piece| {
         let (mut count, mut first_ps, mut last_ps) = (0, i64::MAX, i64::MIN);
@@ -315,7 +315,7 @@ fn count_events(host: &Host, plane: &Plane, names: &EventNames, lines: &mut [Lin
 /// JAX comes first, because its programs often read their input with TensorFlow.
 fn guess_producer(names: &EventNames, stats: &StatNames) -> Option<&'static str> {
     let has = |prefixes| has_name(names, prefixes);
-    if has(&["PjitFunction(", "JaxCompiledFunction(", "jit_", "pjit_", "pmap_"]) {
+    if has(&JAX_CALLS[..]) || has(&["jit_", "pjit_", "pmap_"]) {
         Some("JAX")
     } else if has(&["ExecutorState::", "EagerExecute", "EagerKernelExecute", "TFE_", "SessionRun"])
         || stats.defines(StatType::TfFunctionCall)

@@ -132,7 +132,7 @@ fn consumer_names(input: &[String]) -> impl std::iter::Iterator<Item = Vec<Strin
 
 fn plane_pipelines(host: &Host, plane: &Plane) -> Result<Vec<Pipeline>> {
     let (events, stats, window) = (plane.event_names()?, plane.stat_names()?, host.window(plane));
-    let paths: Vec<Option<Vec<String>>> = events.iter().map(|metadata| stage_path(&metadata.name())).collect();
+    let paths = events.map(|metadata| stage_path(&metadata.name()));
     let stages: Vec<&Vec<String>> = paths.iter().flatten().collect::<BTreeSet<_>>().into_iter().collect();
     let by_name = events.iter().zip(&paths).map(|(metadata, path)| match path {
         Some(path) => stages.binary_search(&path).ok().map(|stage| What::Call(stage as u32, 0, None)),

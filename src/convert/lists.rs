@@ -2,14 +2,15 @@
 
 /// Adds to a list that is likely to be `share` complete. Room that is never written takes no memory, so making it at
 /// once is cheaper than doubling and copying.
-pub(super) fn append<T>(all: &mut Vec<T>, mut more: Vec<T>, share: f64) {
+pub(super) fn append<T>(all: &mut Vec<T>, more: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>, share: f64) {
+    let more = more.into_iter();
     let count = all.len() + more.len();
     if count > all.capacity() {
         let likely = count as f64 * if share < 1.0 { (1.25 / share).min(64.0) } else { 1.0 };
         // It is only a guess, and the list can grow without it.
         let _ = all.try_reserve(likely as usize - all.len());
     }
-    all.append(&mut more);
+    all.extend(more);
 }
 
 /// As `partition_point`, for an answer that is likely to be near `guess`, as it is when questions come in order.

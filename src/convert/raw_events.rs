@@ -81,8 +81,7 @@ fn map_plane<T: Send>(
         return Ok(());
     }
     let (names, stat_names, window) = (plane.event_names()?, plane.stat_names()?, host.window(plane));
-    let wanted_names: Vec<Option<Cow<str>>> =
-        names.iter().map(|metadata| Some(metadata.name()).filter(|name| host.wants_name([&**name]))).collect();
+    let wanted_names = names.map(|metadata| Some(metadata.name()).filter(|name| host.wants_name([&**name])));
     let keys: foldhash::HashMap<i64, Cow<str>> = stat_names.iter().map(|(id, name)| (id, text(name))).collect();
     let read = |_: &mut (), piece: &crate::xplane::Piece| {
         let mut events = Vec::new();

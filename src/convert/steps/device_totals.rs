@@ -35,9 +35,7 @@ impl DeviceTotals {
         self.parts_with_categories += other.parts_with_categories;
         self.exposed_ps += other.exposed_ps;
         self.overlapped_ps += other.overlapped_ps;
-        for (name, time_ps) in &other.categories_ps {
-            *self.categories_ps.entry(name.clone()).or_default() += time_ps;
-        }
+        other.categories_ps.iter().for_each(|(name, time_ps)| self.add_category(name, *time_ps));
     }
 
     pub(super) fn add_device<'n>(
@@ -46,9 +44,15 @@ impl DeviceTotals {
         overlapped_ps: u64,
         categories_ps: impl Iterator<Item = (&'n Arc<str>, u64)>,
     ) {
-        let categories_ps = BTreeMap::from_iter(categories_ps.map(|(name, time_ps)| (name.clone(), time_ps.into())));
-        let [exposed_ps, overlapped_ps] = [exposed_ps, overlapped_ps].map(u128::from);
-        let parts_with_categories = u64::from(!categories_ps.is_empty());
-        self.add(&Self { parts: 1, parts_with_categories, exposed_ps, overlapped_ps, categories_ps });
+        let mut categories_ps = categories_ps.peekable();
+        self.parts += 1;
+        self.parts_with_categories += u64::from(categories_ps.peek().is_some());
+        self.exposed_ps += u128::from(exposed_ps);
+        self.overlapped_ps += u128::from(overlapped_ps);
+        categories_ps.for_each(|(name, time_ps)| self.add_category(name, time_ps.into()));
+    }
+
+    fn add_category(&mut self, name: &Arc<str>, time_ps: u128) {
+        *self.categories_ps.entry(name.clone()).or_default() += time_ps;
     }
 }

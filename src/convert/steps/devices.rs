@@ -221,7 +221,7 @@ fn by_ordinal(ops: Vec<DeviceOp>, ordinals: &[u64]) -> BTreeMap<u64, Vec<DeviceO
     }
     for run in ops.chunk_by(|a, b| ordinal(a) == ordinal(b)) {
         done += run.len();
-        append(parts.entry(ordinal(&run[0])).or_default(), run.to_vec(), done as f64 / ops.len() as f64);
+        append(parts.entry(ordinal(&run[0])).or_default(), run.iter().copied(), done as f64 / ops.len() as f64);
     }
     parts
 }

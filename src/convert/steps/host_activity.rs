@@ -8,7 +8,7 @@ use super::find::Found;
 use super::layers::Layer;
 use super::markers::Threads;
 use crate::convert::coverage::{Coverage, push_joined};
-use crate::convert::functions::is_compilation;
+use crate::convert::functions::{JAX_CALL, is_compilation};
 use crate::convert::ops::{Activity, OpKind, eager_op_name, framework_op_name};
 use crate::xplane::StatType::*;
 use crate::xplane::{Event, Order, Piece, Timespan};
@@ -49,7 +49,6 @@ const WRAPPERS: [&str; 9] = [
 ];
 const WAITS: [&str; 7] =
     ["Wait", "wait", "Synchronize", "block_until_ready", "BlockHostUntil", "semaphore", "Semaphore"];
-const JAX_CALL: &str = "PjitFunction(";
 const DISPATCHERS: [&str; 8] = [
     JAX_CALL,
     "LoadedExecutable",

@@ -182,7 +182,6 @@ fn with_regions(
 }
 
 /// Stretches of time that do not overlap, each with a number.
-#[derive(Default)]
 struct Stretches {
     spans: Vec<(Timespan, u32)>,
     /// Where the last question led.

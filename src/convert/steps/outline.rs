@@ -16,7 +16,6 @@ use crate::xplane::{Plane, PlaneKind, Timespan};
 pub(in crate::convert) type ModuleRuns = (String, String, Vec<Timespan>);
 
 /// Where the steps of a run are on each host and device.
-#[derive(Default)]
 pub(in crate::convert) struct Outline {
     pub(super) hosts: HashMap<String, HostOutline>,
     /// For each host that takes part, the index of each of its steps.

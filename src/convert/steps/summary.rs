@@ -43,13 +43,21 @@ pub struct Summary {
 impl Summary {
     /// Whether a step is one of those that it is over.
     pub fn covers(&self, step: &Step) -> bool {
-        !step.is_partial && step.slowest().kind == self.kind
+        counts(step, &self.kind)
     }
 
     /// The periods that it is over. `all` are the report's steps.
     pub(in crate::convert) fn periods_ps(&self, all: &[Step]) -> impl Iterator<Item = u64> {
-        all.iter().filter(|step| self.covers(step) && leads_on(step, all)).filter_map(|step| step.period_ps)
+        periods_ps(all, &self.kind)
     }
+}
+
+fn counts(step: &Step, kind: &str) -> bool {
+    !step.is_partial && step.slowest().kind == kind
+}
+
+fn periods_ps(all: &[Step], kind: &str) -> impl Iterator<Item = u64> {
+    all.iter().filter(move |step| counts(step, kind) && leads_on(step, all)).filter_map(|step| step.period_ps)
 }
 
 /// The time up to a step of another kind, such as an evaluation, is not that of the loop.
@@ -78,14 +86,14 @@ pub(super) fn summarize(steps: &mut [Step], wanted_kind: Option<&str>, evidence:
         }
         return None;
     };
-    let counts = |step: &Step| !step.is_partial && step.slowest().kind == kind;
+    let counts = |step: &Step| counts(step, &kind);
     let counted: Vec<&Step> = steps.iter().filter(|step| counts(step)).collect();
     if counted.len() < complete().count() {
         evidence.note(format!("the summary covers the steps called '{kind}'; --filter selects others"));
     }
     let durations = sorted(counted.iter().map(|step| step.duration_ps()));
     let leads_on = |step: &&&Step| leads_on(step, steps);
-    let periods = sorted(counted.iter().filter(leads_on).filter_map(|step| step.period_ps));
+    let periods = sorted(periods_ps(steps, &kind));
     let sum = |values: &[u64]| values.iter().map(|&value| u128::from(value)).sum::<u128>();
     let mean_ps = (sum(&durations) / durations.len() as u128) as u64;
     let squares: f64 = durations.iter().map(|&duration_ps| (duration_ps.abs_diff(mean_ps) as f64).powi(2)).sum();

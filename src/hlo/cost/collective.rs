@@ -23,7 +23,7 @@ impl Module {
     /// What an instruction sends, if it is a collective or starts one.
     pub fn transfer(&self, id: NodeId) -> Option<Transfer> {
         let id = self.wrapped(id).filter(|_| self[id].opcode() == "async-start").unwrap_or(id);
-        let operand_bytes: f64 = self[id].operands.iter().map(|&operand| self[operand].shape().bytes()).sum();
+        let operand_bytes = super::operand_bytes(self, id);
         let others = self.group_size(id).map(|devices| (devices - 1.0) / devices);
         let (bytes, passes) = match self[id].opcode().trim_end_matches("-start") {
             "all-reduce" => (operand_bytes, others.map(|others| 2.0 * others)),
@@ -59,8 +59,7 @@ impl Module {
 pub(super) fn cost(estimator: &mut Estimator, id: NodeId) -> Option<Cost> {
     let (module, node) = (estimator.module, &estimator.module[id]);
     module.transfer(id)?;
-    let operand_bytes: f64 = node.operands.iter().map(|&operand| module[operand].shape().bytes()).sum();
-    let moved = Cost { bytes: operand_bytes + result(module, id).bytes(), ..Cost::default() };
+    let moved = Cost { bytes: super::operand_bytes(module, id) + result(module, id).bytes(), ..Cost::default() };
     Some(if node.callees.is_empty() {
         moved
     } else {

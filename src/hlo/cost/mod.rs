@@ -83,8 +83,7 @@ impl<'m> Estimator<'m> {
     pub fn cost(&mut self, id: NodeId) -> Option<Cost> {
         let (module, node) = (self.module, &self.module[id]);
         let operand = |index: usize| node.operands.get(index).map(|&operand| module[operand].shape());
-        let (result, operand_bytes) =
-            (node.shape(), node.operands.iter().map(|&operand| module[operand].shape().bytes()).sum::<f64>());
+        let (result, operand_bytes) = (node.shape(), operand_bytes(module, id));
         Element::of(result.first().first().element_type)?;
         let moved = |bytes: f64| Cost { bytes, ..Cost::default() };
         let plain = moved(operand_bytes + result.bytes());
@@ -162,4 +161,8 @@ impl<'m> Estimator<'m> {
         let cost = nodes.try_fold(Cost::default(), |sum, id| Some(sum.with_work(self.cost(id)?, 1.0)));
         *self.computations.entry(index).or_insert(cost)
     }
+}
+
+fn operand_bytes(module: &Module, id: NodeId) -> f64 {
+    module[id].operands.iter().map(|&operand| module[operand].shape().bytes()).sum()
 }

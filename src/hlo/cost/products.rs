@@ -15,7 +15,7 @@ pub(super) fn cost(module: &Module, id: NodeId) -> Option<Cost> {
     let config = || serde_json::from_slice::<Value>(module.backend_config(id)).ok();
     // The other results of a library call are scratch space.
     let result = node.shape().first();
-    let operand_bytes: f64 = node.operands.iter().map(|&operand| module[operand].shape().bytes()).sum();
+    let operand_bytes = super::operand_bytes(module, id);
     let mut is_exact =
         proto.precision_config.as_ref().is_some_and(|config| config.operand_precision.contains(&HIGHEST_PRECISION));
     let flops = match (node.opcode(), proto.custom_call_target.as_str()) {
