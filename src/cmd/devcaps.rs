@@ -2,10 +2,10 @@ use anyhow::{Result, ensure};
 
 use super::flags::{InputFlags, ReportFlags};
 use super::output;
-use super::session::{Session, StepUse};
+use super::session::{self, Session};
 use crate::convert::Note;
-use crate::convert::devcaps::{Capabilities, devcaps, write_with_capabilities};
-use crate::render::views;
+use crate::convert::devcaps::{Capabilities, write_with_capabilities};
+use crate::report::View;
 use crate::run::{Content, Output};
 
 /// Show each device's capabilities and peaks, or correct them
@@ -39,9 +39,7 @@ Examples:
 
 pub(super) fn run(args: Args) -> Result<()> {
     if args.set.is_empty() {
-        let (output, options) = args.report.prepare()?;
-        let session = Session::open(&args.input, StepUse::Window, output)?;
-        return session.print(views::devcaps::report(&devcaps(&session.run)?), &options);
+        return session::print_table(&args.input, &args.report, &View::Capabilities);
     }
     let mut changes = Capabilities::default();
     for assignment in &args.set {
@@ -50,9 +48,10 @@ pub(super) fn run(args: Args) -> Result<()> {
     output::check_names_profile(args.report.output.path())?;
     let output = Output::new(args.report.output.path(), Content::Profile { is_forced: args.force })?;
     ensure!(!output.is_terminal(), "a profile is binary; give -o a file, or redirect standard output");
-    let session = Session::open(&args.input, StepUse::Window, output)?;
+    let request = args.input.request(Default::default());
+    let (session, run) = Session::open(&request, false, args.input.process, output)?;
     session.write(|out| {
-        let devices = write_with_capabilities(&session.run, &changes, out)?;
-        Ok(vec![Note::DevicesChanged { devices }])
+        let devices = write_with_capabilities(&run, &changes, out)?;
+        Ok(vec![Note::DevicesChanged { devices }.to_string()])
     })
 }

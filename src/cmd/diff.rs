@@ -1,8 +1,7 @@
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, ValueHint};
 
 use super::flags::{ProcessFlags, ReportFlags, SelectionFlags};
@@ -11,11 +10,9 @@ use super::session::Session;
 use crate::convert::Note;
 use crate::convert::diff::{Baseline, Grouping, Measures, Outcome, Snapshot, Thresholds, compare, history};
 use crate::render::{Format, Options, Report, page, views};
-use crate::run::{Content, OpenOptions, Origin, Output, Run, Selection};
-use crate::store::{
-    Compression, FileId, LockedFile, Progress, Writer, is_address, is_closed_stdout, is_folder, open_file, open_remote,
-    read_head,
-};
+use crate::report::diff::{Input, load_both, open_baseline};
+use crate::run::{Content, Origin, Output};
+use crate::store::{Compression, FileId, LockedFile, Writer, is_address, is_closed_stdout};
 
 const EXIT_REGRESSED: u8 = 1;
 const EXIT_INCONCLUSIVE: u8 = 5;
@@ -106,27 +103,17 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
 }
 
 fn gate(args: &Args, new: &Path) -> Result<ExitCode> {
-    ensure!(args.base != Path::new("-") || new != "-", "only one of the two can be standard input");
     let thresholds = Thresholds {
         time: args.fail_above,
         op: args.fail_op_above,
         memory: args.fail_memory_above,
         work: args.fail_work_above,
     };
-    let measures = Measures {
-        groupings: &[args.by],
-        has_memory: thresholds.memory.is_some(),
-        has_work: thresholds.work.is_some(),
-        main_kind: None,
-    };
     let (mut output, options) = prepare(args)?;
     let mut notes = Vec::new();
-    let base = load(args, &args.base, measures, &mut output, &mut notes)?;
-    let is_base_dump = base.latest().is_dump();
-    let measures =
-        Measures { main_kind: base.latest().main_kind(), has_work: measures.has_work || is_base_dump, ..measures };
     let title = format!("{} against {}", last_name(new), last_name(&args.base));
-    let new = load(args, new, measures, &mut output, &mut notes)?;
+    let load = |path: &Path, measures: Measures| load(args, path, measures, &mut output, &mut notes);
+    let [base, new] = load_both([&args.base, new], args.by, thresholds, load)?;
     let mut comparison = compare(&base, &new, args.by, thresholds)?;
     comparison.notes.append(&mut notes);
     comparison.filter_rows(&args.selection.to_selection());
@@ -146,13 +133,7 @@ fn gate(args: &Args, new: &Path) -> Result<ExitCode> {
 fn show_history(args: &Args) -> Result<()> {
     let (mut output, options) = prepare(args)?;
     output.spare(FileId::of(&args.base).map(Origin::File).as_slice())?;
-    let Input::Baseline(baseline) = Input::open(&args.base).with_context(|| args.base.display().to_string())? else {
-        bail!(
-            "{} is no baseline, so it has no history. Give a second run to compare it with, or save it with --save-baseline",
-            args.base.display()
-        );
-    };
-    let history = history(&baseline);
+    let history = history(&open_baseline(&args.base)?);
     let title = format!("The history of {}", last_name(&args.base));
     let as_page = |report: Report, out: &mut Writer| page::diff::write_history(&history, &title, report, out);
     print(args, views::history::report(&history, &options), as_page, &output, &options)
@@ -212,7 +193,8 @@ fn save(args: &Args, path: &Path) -> Result<()> {
     );
     let main_kind = earlier.as_ref().filter(|_| args.append).and_then(|earlier| earlier.latest().main_kind());
     let mut notes = Vec::new();
-    let mut baseline = load(args, &args.base, Measures { main_kind, ..Measures::ALL }, &mut output, &mut notes)?;
+    let mut baseline = load(args, &args.base, Measures { main_kind, ..Measures::ALL }, &mut output, &mut notes)
+        .with_context(|| format!("cannot compare {}", args.base.display()))?;
     if let Some(label) = &args.label {
         baseline.label_latest(label);
     }
@@ -232,66 +214,19 @@ fn save(args: &Args, path: &Path) -> Result<()> {
     Ok(())
 }
 
-/// What a path turns out to be.
-enum Input {
-    Baseline(Baseline),
-    /// A profile in a pipe, with the bytes that have been taken from it.
-    Pipe(Vec<u8>, std::fs::File),
-    Run,
-}
-
-impl Input {
-    fn open(path: &Path) -> Result<Self> {
-        if is_folder(path)? {
-            return Ok(Self::Run);
-        }
-        if let Some(object) = open_remote(path, &Progress::default())? {
-            if !Baseline::starts_like_one(&read_head(&mut object.reader(0..object.size_bytes()))?) {
-                return Ok(Self::Run);
-            }
-            return Baseline::from_json(&object.load(0..object.size_bytes())?).map(Self::Baseline);
-        }
-        let mut file = open_file(path)?;
-        let mut head = read_head(&mut file)?;
-        if Baseline::starts_like_one(&head) {
-            file.read_to_end(&mut head)?;
-            return Baseline::from_json(&head).map(Self::Baseline);
-        }
-        Ok(if path != "-" && path.is_file() { Self::Run } else { Self::Pipe(head, file) })
-    }
-}
-
 fn load(args: &Args, path: &Path, measures: Measures, output: &mut Output, notes: &mut Vec<Note>) -> Result<Baseline> {
-    let mut load = || {
-        let pipe = match Input::open(path)? {
-            Input::Baseline(baseline) => {
-                // Saving a baseline over itself brings it to the latest format.
-                output.spare(
-                    FileId::of(path)
-                        .filter(|_| args.save_baseline.is_none() || args.append)
-                        .map(Origin::File)
-                        .as_slice(),
-                )?;
-                notes.extend(
-                    (args.selection.narrows_run() && notes.is_empty()).then_some(Note::SelectionNotForBaseline),
-                );
-                return Ok(baseline);
-            }
-            Input::Pipe(head, rest) => Some((head, rest)),
-            Input::Run => None,
-        };
-        let open = |progress| {
-            let selection = Selection { filter: None, exclude: None, ..args.selection.to_selection() };
-            let options = OpenOptions { progress, selection, accepts_modules: true };
-            match pipe {
-                Some((head, rest)) => Run::from_pipe(path, head, rest, &options),
-                None => Run::open_with(&[path], &options),
-            }
-        };
-        let session = Session::start(open, &args.process, Output::standard())?;
-        output.spare(session.run.inputs())?;
-        session.tell_of_files();
-        Snapshot::of(session.run, &args.selection.step_options(), measures).map(Baseline::from)
-    };
-    load().with_context(|| format!("cannot compare {}", path.display()))
+    let input = Input::open(path)?;
+    if let Input::Baseline(baseline) = input {
+        // Saving a baseline over itself brings it to the latest format.
+        let is_kept = args.save_baseline.is_none() || args.append;
+        output.spare(FileId::of(path).filter(|_| is_kept).map(Origin::File).as_slice())?;
+        notes.extend((args.selection.narrows_run() && notes.is_empty()).then_some(Note::SelectionNotForBaseline));
+        return Ok(baseline);
+    }
+    let request = args.selection.request(&[], Options::default());
+    let open = |progress| input.into_run(path, &request.selection, progress);
+    let (session, run) = Session::start(open, args.process, Output::standard())?;
+    output.spare(run.inputs())?;
+    session.tell_of_files();
+    Snapshot::of(run, &request.steps, measures).map(Baseline::from)
 }

@@ -1,16 +1,14 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::{ValueEnum, ValueHint};
 
 use super::flags::{InputFlags, OutputFlag};
 use super::output;
-use super::session::{Session, StepUse};
-use crate::convert::export::{self, ExportOptions, Written};
-use crate::convert::{Note, overview};
-use crate::render::{page, units};
-use crate::run::{Content, Output, Run, parse_duration_ps};
-use crate::store::{Compression, Writer, name_without_compression};
+use super::session;
+use crate::report::{Export, ExportView, View};
+use crate::run::{Content, Output, parse_duration_ps};
+use crate::store::{Compression, name_without_compression};
 
 /// Write a profile, or a part of it, for TensorBoard, Perfetto, pprof, SQL or a browser
 #[derive(clap::Args)]
@@ -120,68 +118,29 @@ pub(super) fn run(args: Args) -> Result<()> {
         "--min-duration is for formats that hold events, and this one holds sums"
     );
     ensure!(format == Format::Pgle || !args.fingerprints, "--fingerprints is for --format pgle");
-    let (min_duration_ps, steps) = (args.min_duration.unwrap_or(0), args.input.selection.step_options());
-    let options = ExportOptions { min_duration_ps, steps, replaces: args.force };
-    let session =
-        Session::open(&args.input, if format == Format::Xplane { StepUse::Slice } else { StepUse::Window }, output)?;
-    let run = &session.run;
-    if let Some(logdir) = &args.logdir {
-        return print_paths(&session, export::to_logdir(run, logdir, args.run.as_deref(), &options), Some(logdir));
-    }
-    if format == Format::Parquet {
-        let folder = path.filter(|path| *path != "-").context("Parquet is a folder of files; name it with -o")?;
-        ensure!(
-            Compression::of_name(folder).is_none(),
-            "Parquet is a folder, and is compressed within; leave the ending off"
-        );
-        return print_paths(&session, export::write_parquet(run, &options, folder), None);
-    }
-    session.write(|out| match format {
-        Format::Pprof | Format::Folded => {
-            let all = export::flame_stacks(run, &options.steps)?;
-            let write = if format == Format::Pprof { export::write_pprof } else { export::write_folded };
-            write(&all, out).map(|()| all.ops.notes)
+    let format = match (format, &args.logdir) {
+        (_, Some(logdir)) => Export::LogDirectory { path: logdir.clone(), run_name: args.run },
+        (Format::Parquet, _) => {
+            let folder = path.filter(|path| *path != "-").context("Parquet is a folder of files; name it with -o")?;
+            ensure!(
+                Compression::of_name(folder).is_none(),
+                "Parquet is a folder, and is compressed within; leave the ending off"
+            );
+            Export::Parquet(folder.into())
         }
-        Format::Html => {
-            let all = overview(run, &options.steps)?;
-            page::write(&all, &run_name(&args.input.profiles, run), &session.profile, out)
-                .map(|()| all.diagnosis.inventory.notes)
+        (Format::Pgle, _) => {
+            // XLA goes by the ending of the file's name, so this does too.
+            let is_binary = path.is_some_and(|path| name_without_compression(path).ends_with(".pb"));
+            Export::Pgle { is_binary, has_fingerprints: args.fingerprints }
         }
-        Format::Pgle => write_pgle(run, &args, &options, out),
-        Format::Perfetto => Ok(export::write_perfetto(run, &options, out)?.notes),
-        Format::Chrome => Ok(export::write_chrome(run, &options, out)?.notes),
-        Format::Json => Ok(export::write_json(run, &options, out)?.notes),
-        Format::Xplane | Format::Parquet => Ok(export::write_xplane(run, &options, out)?.notes),
-    })
-}
-
-/// The name of the run's folder or of its only file, or else of its first host.
-fn run_name(inputs: &[PathBuf], run: &Run) -> String {
-    let only_input = if let [only] = inputs { Some(only) } else { None };
-    let path = run.picked.first().or(only_input).filter(|path| path.is_dir() || path.is_file());
-    let name = path.and_then(|path| path.file_name()).map(|name| name.to_string_lossy().into_owned());
-    name.or(run.host_names().next().map(Into::into)).unwrap_or_default()
-}
-
-/// XLA goes by the ending of the file's name, so this does too.
-fn write_pgle(run: &Run, args: &Args, options: &ExportOptions, out: &mut Writer) -> Result<Vec<Note>> {
-    let costs = export::instruction_costs(run, options, args.fingerprints)?;
-    let is_binary = args.output.path().is_some_and(|path| name_without_compression(path).ends_with(".pb"));
-    if is_binary { costs.write_binary(out) } else { costs.write_text(out) }?;
-    let lack =
-        "there are no costs: no selected event of a device names its HLO instruction, as XLA's kernels on a GPU do";
-    let shared = units::some_of(&costs.shared_names).map(|names| {
-        format!("several modules have instructions named {names}, and share one mean; --fingerprints keeps them apart")
-    });
-    args.input.process.tell_notes(costs.costs_us.is_empty().then(|| lack.into()).or(shared));
-    Ok(costs.notes)
-}
-
-fn print_paths(session: &Session, written: Result<Written>, logdir: Option<&Path>) -> Result<()> {
-    let Written { paths, notes } = written?;
-    session.write(|out| {
-        paths.iter().try_for_each(|path| writeln!(out, "{}", crate::render::printable(&path.to_string_lossy())))?;
-        logdir.iter().try_for_each(|logdir| writeln!(out, "{}", output::how_to_open(logdir)))?;
-        Ok(notes)
-    })
+        (Format::Perfetto, _) => Export::Perfetto,
+        (Format::Chrome, _) => Export::Chrome,
+        (Format::Pprof, _) => Export::Pprof,
+        (Format::Folded, _) => Export::Folded,
+        (Format::Html, _) => Export::Html,
+        (Format::Xplane, _) => Export::Xplane,
+        (Format::Json, _) => Export::Json,
+    };
+    let view = ExportView { format, min_duration_ps: args.min_duration.unwrap_or(0), replaces: args.force };
+    session::print(&args.input.request(Default::default()), &View::Export(view), args.input.process, output)
 }

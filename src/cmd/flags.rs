@@ -13,7 +13,8 @@ use crate::convert::ClassRule;
 use crate::convert::devcaps::parse_quantity;
 use crate::convert::diff::Grouping;
 use crate::convert::steps::{StepOptions, StepRange};
-use crate::render::{Format, Options, Profile, Sort};
+use crate::render::{Format, Options, Sort};
+use crate::report::Request;
 use crate::run::{Content, NamePattern, Output, Selection, parse_time_window};
 use crate::xplane::Timespan;
 
@@ -32,16 +33,8 @@ pub(super) struct InputFlags {
 }
 
 impl InputFlags {
-    /// What a suggested command needs to read the same hosts and find the same steps.
-    pub fn profile(&self) -> Profile {
-        let hosts = self.selection.host.iter().map(|host| ("--host", host.to_string()));
-        let marker = self.selection.step_marker.iter().map(|marker| ("--step-marker", marker.to_string()));
-        let classes =
-            self.selection.class.iter().map(|rule| ("--class", format!("{}={}", rule.class.name(), rule.names)));
-        hosts
-            .chain(marker)
-            .chain(classes)
-            .fold(Profile::new(&self.profiles), |profile, (flag, value)| profile.with_flag(flag, &value))
+    pub fn request(&self, options: Options) -> Request {
+        self.selection.request(&self.profiles, options)
     }
 }
 
@@ -82,13 +75,17 @@ pub(super) struct SelectionFlags {
 }
 
 impl SelectionFlags {
-    pub fn step_options(&self) -> StepOptions {
-        StepOptions {
+    pub fn request(&self, profiles: &[PathBuf], options: Options) -> Request {
+        let mut request = Request::new(profiles);
+        request.options = options;
+        request.selection = self.to_selection();
+        request.steps = StepOptions {
             marker: self.step_marker.clone(),
             range: self.steps,
             classes: self.class.clone(),
             ..StepOptions::default()
-        }
+        };
+        request
     }
 
     /// Whether anything but the filter is given.

@@ -3,11 +3,9 @@ use clap::ValueEnum;
 
 use super::flags::{InputFlags, OutputFlag, ReportFlags, RowFlags};
 use super::output;
-use super::session::{Session, StepUse};
-use crate::convert::{Chosen, GraphOptions, Note, choose_module, focused, graph, list_modules, op_stats};
-use crate::hlo::text::TextOptions;
-use crate::render::graph::{Detail, to_dot, to_html, to_svg, write_json};
-use crate::render::{self, views};
+use super::session;
+use crate::render;
+use crate::report::{GraphFormat, GraphView, View};
 use crate::run::{Content, Output};
 
 /// Draw or print an HLO module with its measured times, or list the modules
@@ -33,7 +31,7 @@ pub(super) struct Args {
     node: Option<String>,
 
     /// The radius of the neighbourhood
-    #[arg(long, value_name = "N", default_value_t = 3)]
+    #[arg(long, value_name = "N", default_value_t = GraphView::default().width)]
     width: usize,
 
     /// Draw each fusion as one node
@@ -120,9 +118,8 @@ fn list(args: Args) -> Result<()> {
         Some(Format::Json) => Some(render::Format::Json),
         Some(_) => bail!("--list is a table: its formats are text, json, csv and markdown"),
     };
-    let (output, options) = ReportFlags { format, output: args.output, rows: args.rows }.prepare()?;
-    let session = Session::open_with_modules(&args.input, StepUse::Window, output)?;
-    session.print(views::modules::list(&list_modules(&session.run, args.timed)?), &options)
+    let flags = ReportFlags { format, output: args.output, rows: args.rows };
+    session::print_table(&args.input, &flags, &View::Modules { is_timed: args.timed })
 }
 
 pub(super) fn run(args: Args) -> Result<()> {
@@ -133,51 +130,33 @@ pub(super) fn run(args: Args) -> Result<()> {
         Some(format) => format,
         None => output::format_of_name(args.output.path(), GRAPH_ENDINGS)?.unwrap_or(Format::Dot),
     };
-    ensure!(
-        !matches!(format, Format::Text | Format::Csv | Format::Markdown),
-        "that format is for --list; a module's text is --format long-txt or short-txt"
-    );
+    let format = match format {
+        Format::Dot => GraphFormat::Dot,
+        Format::Svg => GraphFormat::Svg,
+        Format::Html => GraphFormat::Html,
+        Format::Json => GraphFormat::Json,
+        Format::LongTxt => GraphFormat::LongText,
+        Format::ShortTxt => GraphFormat::ShortText,
+        Format::Pb => GraphFormat::Proto,
+        Format::Text | Format::Csv | Format::Markdown => {
+            bail!("that format is for --list; a module's text is --format long-txt or short-txt")
+        }
+    };
+    let is_binary = format == GraphFormat::Proto;
     ensure!(args.rows.top.is_none() && args.rows.sort.is_none(), "--top and --sort are for --list");
-    let output = Output::new(args.output.path(), if format == Format::Pb { Content::Module } else { Content::Report })?;
-    if format == Format::Pb && (output.is_terminal() || args.node.is_some() && args.module.is_some()) {
+    let output = Output::new(args.output.path(), if is_binary { Content::Module } else { Content::Report })?;
+    if is_binary && (output.is_terminal() || args.node.is_some() && args.module.is_some()) {
         bail!("--format pb writes a whole module in binary; give -o a file or redirect it, and --module or --node");
     }
-    let session = Session::open_with_modules(&args.input, StepUse::Window, output)?;
-    let run = &session.run;
-    let mut chosen = choose_module(run, args.module.as_deref(), args.node.as_deref())?;
-    let mut notes = std::mem::take(&mut chosen.notes);
-    if format == Format::Pb {
-        let bytes = chosen.entry.bytes(run)?;
-        return session.write(|out| Ok(out.write_all(&bytes).map(|()| notes)?));
-    }
-    // Freeing a large module piece by piece takes longer than printing it, and the process is about to end.
-    let module = &*Box::leak(Box::new(chosen.entry.decode(run)?));
-    let options = GraphOptions {
-        focus: chosen.focus(module),
+    let view = GraphView {
+        format,
+        module: args.module,
+        node: args.node,
         width: args.width,
         merges_fusions: args.merge_fusion,
         draws_all: args.all,
+        shows_metadata: args.show_metadata,
+        shows_backend_config: args.show_backend_config,
     };
-    if matches!(format, Format::LongTxt | Format::ShortTxt) {
-        let only = options.focus.map(|_| focused(module, &options));
-        let text = TextOptions { is_short: format == Format::ShortTxt, shows_metadata: args.show_metadata };
-        notes.extend(module.has_unknown_fields().then_some(Note::UnknownAttributes));
-        return session.write(|out| Ok(module.write_text(text, only.as_deref(), out).map(|()| notes)?));
-    }
-    let Chosen { entry, stats, .. } = chosen;
-    let stats = stats.map_or_else(|| op_stats(run), Ok)?;
-    let graph = graph(module, &entry, &stats, &options);
-    notes.retain(|note| !note.distorts_times());
-    notes.extend(stats.notes.into_iter().filter(Note::distorts_times));
-    let detail = Detail { shows_metadata: args.show_metadata, shows_backend_config: args.show_backend_config };
-    notes.extend(graph.notes.iter().cloned());
-    session.write(|out| {
-        match format {
-            Format::Json => write_json(&graph, detail, &notes, out)?,
-            Format::Svg => out.write_all(to_svg(&graph, detail)?.as_bytes())?,
-            Format::Html => out.write_all(to_html(&graph, detail)?.as_bytes())?,
-            _ => out.write_all(to_dot(&graph, detail).as_bytes())?,
-        }
-        Ok(notes)
-    })
+    session::print(&args.input.request(Default::default()), &View::Graph(view), args.input.process, output)
 }

@@ -1,11 +1,8 @@
 use anyhow::Result;
 
 use super::flags::{InputFlags, ReportFlags};
-use super::session::{Session, StepUse};
-use crate::convert::{MemoryDetail, diagnose, inspect};
-use crate::render::views::events::EventStream;
-use crate::render::views::inspect as view;
-use crate::render::write_stream;
+use super::session;
+use crate::report::View;
 
 /// Show what a profile holds, and which analyses it supports
 #[derive(clap::Args)]
@@ -39,22 +36,7 @@ Examples:
   xprof inspect run.xplane.pb --events --sort duration --top 10";
 
 pub(super) fn run(args: Args) -> Result<()> {
-    let (output, options) = args.report.prepare()?;
-    let open = if args.diagnose { Session::open_with_modules } else { Session::open };
-    let session = open(&args.input, StepUse::Window, output)?;
-    if args.events {
-        let events = EventStream::new(&session.run)?;
-        return session.write(|out| write_stream(&events, &options, out));
-    }
-    let (inventory, findings) = if args.diagnose {
-        let diagnosis = diagnose(&session.run, &args.input.selection.step_options(), MemoryDetail::default())?;
-        (diagnosis.inventory, diagnosis.findings)
-    } else {
-        inspect(&session.run, args.lines)?
-    };
-    if args.lines {
-        session.print(view::lines(&inventory, &findings, &view::line_rows(&inventory)), &options)
-    } else {
-        session.print(view::planes(&inventory, &findings, args.diagnose, &session.profile), &options)
-    }
+    let flagged = [(args.events, View::Events), (args.lines, View::Lines), (args.diagnose, View::Diagnosis)];
+    let view = flagged.into_iter().find_map(|(is_set, view)| is_set.then_some(view));
+    session::print_table(&args.input, &args.report, &view.unwrap_or(View::Planes))
 }

@@ -6,8 +6,8 @@ use std::path::Path;
 use anstyle::{AnsiColor, Style};
 use anyhow::{Result, ensure};
 
-use crate::render::{printable, quoted};
-use crate::run::{Note, OneHostFailed, Output, Protected};
+use crate::render::{printable, shell_word};
+use crate::run::{OneHostFailed, Output, Protected};
 use crate::store::{Refusal, name_without_compression, without_secrets};
 
 /// The endings that name some format. Writing another one under them would mislead whatever opens the file.
@@ -76,34 +76,4 @@ pub(super) fn error_message(error: &anyhow::Error) -> String {
         _ => return format!("{error:#}"),
     };
     format!("{error:#}. {advice}")
-}
-
-pub(super) fn file_note(note: &Note) -> String {
-    match note {
-        Note::StrayProfile(path) => format!("{} is in no run, and is left out; name it to read it", path.display()),
-        Note::UnreadableFolder(path) => format!("{} cannot be read, so any runs in it are left out", path.display()),
-        Note::SameCapture { left_out, kept } => {
-            format!("{} is from the same capture as {}, and is left out", left_out.display(), kept.display())
-        }
-        Note::EmptyProfile { empty, read } => {
-            format!(
-                "{} is empty, as after a capture of more than 2 GiB, so {} is read",
-                empty.display(),
-                read.display()
-            )
-        }
-        Note::PossibleRank(folder) => format!(
-            "{} is from about the same time, and is left out, because a trace.json does not say when it was \
-             recorded; if it is another rank of this run, name both folders",
-            folder.display()
-        ),
-    }
-}
-
-pub(super) fn shell_word(path: &Path) -> String {
-    quoted(&path.to_string_lossy())
-}
-
-pub(super) fn how_to_open(logdir: &Path) -> String {
-    format!("open it with: tensorboard --logdir={}", shell_word(logdir))
 }

@@ -8,72 +8,47 @@ use std::time::Duration;
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::flags::{InputFlags, ProcessFlags};
-use super::output;
-use crate::convert::Note;
-use crate::convert::steps::{Narrowing, narrow_to_steps};
-use crate::render::{Options, Profile, Report, worded};
+use super::flags::{InputFlags, ProcessFlags, ReportFlags};
+use crate::report::{Printer, Request, Subject, View, Writing, file_notes};
 use crate::run::{OpenOptions, Output, Run};
-use crate::store::{Writer, has_secrets};
+use crate::store::Writer;
 use crate::xplane::Progress;
 
 /// Further threads would only wait for each other, and thousands would take minutes to start.
 const MOST_THREADS_PER_CORE: usize = 8;
 
-/// What a command does with steps.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum StepUse {
-    /// `--steps` narrows the time.
-    Window,
-    /// `--steps` narrows the time, for a profile that is written.
-    Slice,
-    /// The time is narrowed to the complete steps, and sums are divided by their number.
-    PerStep,
-    /// It selects steps itself.
-    Listed,
+/// Prints a view that is a table.
+pub(super) fn print_table(input: &InputFlags, flags: &ReportFlags, view: &View) -> Result<()> {
+    let (output, options) = flags.prepare()?;
+    print(&input.request(options), view, input.process, output)
 }
 
-/// An open run, the place for its report, and the progress bar that shows while it is read.
+pub(super) fn print(request: &Request, view: &View, process: ProcessFlags, output: Output) -> Result<()> {
+    let (session, run) = Session::open(request, view.accepts_modules(), process, output)?;
+    let subject = Subject::new(run, view, request.steps.clone(), &request.profiles, request.profile())?;
+    view.print(subject, Printer { options: &request.options, emit: &mut |writing: Writing| session.write(writing) })
+}
+
+/// The place for a run's report, and the progress bar that shows while the run is read.
 pub(super) struct Session {
-    pub run: Run,
-    /// The number of steps that reports are divided by.
-    pub steps: Option<usize>,
-    /// What names the input in suggested commands.
-    pub profile: Profile,
     output: Output,
     process: ProcessFlags,
+    file_notes: Vec<String>,
     bar: std::cell::Cell<Option<Bar>>,
 }
 
 impl Session {
-    pub fn open(flags: &InputFlags, step_use: StepUse, output: Output) -> Result<Self> {
-        Self::open_with(flags, step_use, output, false)
+    pub fn open(request: &Request, accepts_modules: bool, flags: ProcessFlags, output: Output) -> Result<(Self, Run)> {
+        let selection = request.selection.clone();
+        let open = |progress| Run::open_with(&request.profiles, &OpenOptions { progress, accepts_modules, selection });
+        Self::start(open, flags, output)
     }
 
-    /// Also takes the files of HLO modules.
-    pub fn open_with_modules(flags: &InputFlags, step_use: StepUse, output: Output) -> Result<Self> {
-        Self::open_with(flags, step_use, output, true)
-    }
-
-    fn open_with(flags: &InputFlags, step_use: StepUse, output: Output, accepts_modules: bool) -> Result<Self> {
-        let selection = flags.selection.to_selection();
-        let open = |progress| Run::open_with(&flags.profiles, &OpenOptions { progress, accepts_modules, selection });
-        // A signed address is a secret, so suggested commands get a placeholder, as they do for a pipe.
-        let is_signed = flags.profiles.iter().any(|path| has_secrets(path));
-        let profile = if is_signed { Profile::new(&["-"]) } else { flags.profile() };
-        let session = Self { profile, ..Self::start(open, &flags.process, output)? };
-        let options = flags.selection.step_options();
-        let narrowing = match step_use {
-            StepUse::PerStep => Narrowing::Complete,
-            StepUse::Window if options.range.is_some() => Narrowing::Range,
-            StepUse::Slice if options.range.is_some() => Narrowing::Slice,
-            _ => return Ok(session),
-        };
-        let (run, steps) = narrow_to_steps(session.run, &options, narrowing)?;
-        Ok(Self { run, steps: (step_use == StepUse::PerStep && steps > 0).then_some(steps), ..session })
-    }
-
-    pub fn start(open: impl FnOnce(Progress) -> Result<Run>, flags: &ProcessFlags, mut output: Output) -> Result<Self> {
+    pub fn start(
+        open: impl FnOnce(Progress) -> Result<Run>,
+        flags: ProcessFlags,
+        mut output: Output,
+    ) -> Result<(Self, Run)> {
         // This thread is in the pool once that is built.
         if rayon::current_thread_index().is_none() {
             let cores = std::thread::available_parallelism().map_or(1, usize::from);
@@ -85,24 +60,15 @@ impl Session {
         let bar = (!flags.quiet && std::io::stderr().is_terminal()).then(|| Bar::start(progress.clone()));
         let run = open(progress)?;
         output.spare(run.inputs())?;
-        Ok(Self { run, steps: None, profile: Profile::default(), output, process: *flags, bar: bar.into() })
+        Ok((Self { output, process: flags, file_notes: file_notes(&run), bar: bar.into() }, run))
     }
 
-    /// Says which run was read, and which files were left out.
     pub fn tell_of_files(&self) {
-        let folders: Vec<String> = self.run.picked.iter().map(|run| run.display().to_string()).collect();
-        let picked = (!folders.is_empty()).then(|| format!("read the latest run, {}", folders.join(" and ")));
-        self.process.tell_notes(picked.into_iter().chain(self.run.file_notes.iter().map(output::file_note)));
-    }
-
-    pub fn print(&self, report: Report, options: &Options) -> Result<()> {
-        let report = report.arrange(options)?;
-        let notes = report.notes.clone();
-        self.write(|out| report.write(options, out).map(|()| notes))
+        self.process.tell_notes(self.file_notes.iter().cloned());
     }
 
     /// Runs `write` on the output, then shows the notes that it returns.
-    pub fn write(&self, write: impl FnOnce(&mut Writer) -> Result<Vec<Note>>) -> Result<()> {
+    pub fn write(&self, write: impl FnOnce(&mut Writer) -> Result<Vec<String>>) -> Result<()> {
         if self.output.is_terminal() {
             self.bar.take();
         }
@@ -110,7 +76,7 @@ impl Session {
         self.bar.take();
         let notes = notes?;
         self.tell_of_files();
-        self.process.tell_notes(notes.iter().map(|note| worded(note, &self.profile)));
+        self.process.tell_notes(notes);
         Ok(())
     }
 }

@@ -1,12 +1,9 @@
 use anyhow::{Context, Result};
 
 use super::flags::{InputFlags, ReportFlags, parse_peak_flops};
-use super::session::{Session, StepUse};
+use super::session;
 use crate::convert::devcaps::parse_quantity;
-use crate::convert::step_timeline;
-use crate::convert::steps::{Stated, StepDetail, StepOptions, step_events};
-use crate::render::views::steps as view;
-use crate::render::{Format, timeline};
+use crate::report::{Stated, StepRows, View};
 
 /// Find the steps, and show where each one's time went
 #[derive(clap::Args)]
@@ -14,7 +11,7 @@ use crate::render::{Format, timeline};
 pub(super) struct Args {
     /// What a row is
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    by: By,
+    by: StepRows,
 
     /// List each step's markers and classified spans
     #[arg(long, conflicts_with = "by")]
@@ -43,17 +40,6 @@ pub(super) struct Args {
     report: ReportFlags,
 }
 
-#[derive(Clone, Copy, Default, clap::ValueEnum)]
-enum By {
-    /// A step
-    #[default]
-    Step,
-    /// A step on one device
-    Device,
-    /// A step on one host
-    Host,
-}
-
 const EXAMPLES: &str = "\
 Examples:
   xprof step-events logs/
@@ -65,29 +51,15 @@ Examples:
 
 pub(super) fn run(args: Args) -> Result<()> {
     let (output, options) = args.report.prepare()?;
-    let session = Session::open(&args.input, StepUse::Listed, output)?;
-    if args.timeline {
-        let lanes = step_timeline(&session.run, &args.input.selection.step_options())?;
-        return match options.format {
-            Format::Json | Format::Csv => session.print(timeline::report(&lanes, &timeline::rows(&lanes)), &options),
-            _ => session.write(|out| timeline::write_lanes(&lanes, &options, out).map(|()| lanes.notes.clone())),
-        };
-    }
-    let detail = match args.by {
-        _ if args.events => StepDetail::Spans,
-        By::Device => StepDetail::Devices,
-        By::Host => StepDetail::Steps,
-        By::Step => StepDetail::Totals,
+    let view = match args.by {
+        _ if args.timeline => View::Timeline,
+        _ if args.events => View::StepSpans,
+        rows => View::Steps(rows),
     };
-    let stated =
+    let mut request = args.input.request(options);
+    request.steps.stated =
         Stated { peak_flops_per_s: args.peak_flops, model_flops: args.model_flops, tokens: args.tokens_per_step };
-    let report = step_events(&session.run, &StepOptions { stated, ..args.input.selection.step_options() }, detail)?;
-    match args.by {
-        _ if args.events => session.print(view::spans(&report, &view::span_rows(&report)), &options),
-        By::Step => session.print(view::steps(&report), &options),
-        By::Device => session.print(view::by_device(&report, &view::device_rows(&report)), &options),
-        By::Host => session.print(view::by_host(&report, &view::host_rows(&report)), &options),
-    }
+    session::print(&request, &view, args.input.process, output)
 }
 
 fn parse_amount(text: &str) -> Result<f64> {

@@ -29,7 +29,7 @@ pub struct Questions {
 }
 
 /// The op table, and the answers to some [`Questions`]. The others are empty.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Explanation {
     /// The ops. The filter applies to them, unless the rows of gaps, stacks or collectives were asked for.
     pub ops: OpStats,
@@ -45,6 +45,12 @@ pub struct Explanation {
     pub launch_delays: LaunchDelays,
     /// Why an answer has no rows.
     pub lacks: Vec<Note>,
+}
+
+impl From<OpStats> for Explanation {
+    fn from(ops: OpStats) -> Self {
+        Self { ops, ..Self::default() }
+    }
 }
 
 #[derive(Default)]

@@ -40,3 +40,11 @@ impl Profile {
 pub(crate) fn quoted(text: &str) -> String {
     printable(&shlex::try_quote(text).unwrap_or_default()).into()
 }
+
+pub(crate) fn shell_word(path: &Path) -> String {
+    quoted(&path.to_string_lossy())
+}
+
+pub(crate) fn how_to_open(logdir: &Path) -> String {
+    format!("open it with: tensorboard --logdir={}", shell_word(logdir))
+}

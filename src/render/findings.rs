@@ -116,7 +116,7 @@ pub(crate) fn wording(problem: &Problem) -> Wording {
         ),
         Problem::OpByOp { share, modules } => (
             "op-by-op",
-            format!("each step runs {modules} modules of one or two ops, and the devices wait for the host {} of the time; put the step under jit", percent(share)),
+            format!("each step runs {modules} modules of one or two ops, and the devices wait for the host {} of a usual step; put the step under jit", percent(share)),
             "op-stats --by module --per-step",
         ),
         Problem::HostSync => (

@@ -24,36 +24,47 @@ use std::io::Write;
 use anyhow::Result;
 
 use crate::convert::Note;
-pub(crate) use advice::{Profile, quoted};
+pub(crate) use advice::{Profile, how_to_open, shell_word};
 use cell::Cell;
 use grid::Grid;
 pub(crate) use names::printable;
 pub(crate) use notes::worded;
 pub(crate) use stream::write_stream;
+pub(crate) use table::Per;
+pub use table::Sort;
 use table::Table;
-pub(crate) use table::{Per, Sort};
 
 /// The rows that text shows unless it is asked for another number.
 const DEFAULT_TEXT_ROWS: usize = 20;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-pub(crate) enum Format {
+/// The formats of a table.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+pub enum Format {
+    /// For a terminal
     #[default]
     Text,
+    /// One object, with totals, rows and notes
     Json,
+    /// The rows alone
     Csv,
-    #[value(alias = "md")]
+    /// For a pull request or a wiki
+    #[cfg_attr(feature = "cli", value(alias = "md"))]
     Markdown,
 }
 
 /// How to write a report.
-#[derive(Clone, Default)]
-pub(crate) struct Options {
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// The format of a table.
     pub format: Format,
+    /// Only this many rows. Without it, text has 20 and the other formats have all.
     pub top: Option<usize>,
+    /// The column to sort by, as in `"duration:asc".parse()`.
     pub sort: Option<Sort>,
-    /// The width of the terminal, if the text goes to one.
+    /// The width that text has to fit.
     pub width: Option<usize>,
+    /// Whether text has a terminal's colours.
     pub color: bool,
 }
 

@@ -41,6 +41,24 @@ pub(super) fn shorten(name: &str, width: usize) -> Cow<'_, str> {
     cut(&name, width, if name.contains('/') { width / 4 } else { width * 2 / 3 }).into()
 }
 
+/// Fits a stack such as `load (data.py:3) > read (io.py:9)` in `width` cells. Its frames lose their files, the innermost
+/// of the user's last, and then the frames in the middle go.
+pub(super) fn shorten_calls(stack: &str, width: usize) -> String {
+    let mut frames: Vec<&str> = stack.split(" > ").collect();
+    let fits = |frames: &[&str]| frames.join(" > ").width() <= width;
+    let mut places: Vec<usize> = (0..frames.len()).collect();
+    places.sort_by_key(|&place| frames[place].contains(".py:"));
+    for place in places {
+        if !fits(&frames) {
+            frames[place] = frames[place].rsplit_once(" (").map_or(frames[place], |(function, _)| function);
+        }
+    }
+    while !fits(&frames) && frames.len() > 2 + usize::from(frames[1] == "…") {
+        frames.splice(1..2 + usize::from(frames[1] == "…"), ["…"]);
+    }
+    cut(&frames.join(" > "), width, width / 2)
+}
+
 /// Keeps `head` cells of the start, and fills the rest of `width` from the end.
 pub(super) fn cut(text: &str, width: usize, head: usize) -> String {
     if text.width() <= width {
@@ -115,6 +133,15 @@ mod tests {
         );
         assert_eq!(shorten("_ZN10tensorflow14BiasNHWCKernelIfEEviPKT_", 25), "BiasNHWCKernel<float>");
         assert_eq!(shorten("model/encoder/layer_11/attention/MatMul", 24), "model/…/attention/MatMul");
+    }
+
+    #[test]
+    fn a_stack_keeps_its_outer_and_its_inner_call() {
+        let stack = "load_batch (job.py:21) > decode (job.py:9) > normalize (job.py:17) > astype (built in)";
+        assert_eq!(shorten_calls(stack, 55), "load_batch > decode > normalize (job.py:17) > astype");
+        assert_eq!(shorten_calls(stack, 36), "load_batch > … > normalize > astype");
+        assert_eq!(shorten_calls(stack, 25), "load_batch > … > astype");
+        assert_eq!(shorten_calls("(nothing recorded)", 12), "(nothi…rded)");
     }
 
     #[test]

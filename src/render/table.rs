@@ -2,12 +2,13 @@
 
 use std::str::FromStr;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 
 use super::cell::Cell;
 use super::grid::Grid;
 use super::units::{self, Unit};
 use super::{Block, Note};
+use crate::run::NoMatch;
 
 /// What is known of a column besides its values.
 #[derive(Clone, Copy)]
@@ -84,7 +85,7 @@ impl Per {
 
 /// A column to sort by. Numbers fall and text rises, unless `:asc` or `:desc` follows.
 #[derive(Clone, Debug)]
-pub(crate) struct Sort {
+pub struct Sort {
     column: String,
     is_descending: Option<bool>,
 }
@@ -204,9 +205,9 @@ impl<'r> Table<'r> {
             &|heading| heading.key.rsplit_once('_').is_some_and(|(without_unit, _)| without_unit == name),
         ];
         let column = tests.iter().find_map(|test| self.headings.iter().position(test)).filter(|_| !name.is_empty());
-        let column = column.with_context(|| {
+        let column = column.ok_or_else(|| {
             let keys: Vec<&str> = self.data_columns().map(|(_, key)| key).collect();
-            format!("cannot sort by '{name}'; the columns are: {}", keys.join(", "))
+            NoMatch(format!("cannot sort by '{name}'; the columns are: {}", keys.join(", ")))
         })?;
         let is_descending = sort.is_descending.or((self.headings[column].unit == Unit::Instant).then_some(false));
         self.rows = self.sorted_rows(column, is_descending);

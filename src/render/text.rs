@@ -7,7 +7,7 @@ use anyhow::Result;
 use unicode_width::UnicodeWidthStr;
 
 use super::grid::Grid;
-use super::names::{cut, printable, shorten};
+use super::names::{cut, printable, shorten, shorten_calls};
 use super::table::Heading;
 use super::units::Unit;
 use super::{Block, Options, stack};
@@ -86,7 +86,7 @@ fn has_bar(heading: &Heading) -> bool {
 }
 
 fn can_shrink(heading: &Heading) -> bool {
-    matches!(heading.unit, Unit::Name | Unit::Path | Unit::Stack)
+    matches!(heading.unit, Unit::Name | Unit::Path | Unit::Calls | Unit::Stack)
 }
 
 impl Layout {
@@ -96,7 +96,7 @@ impl Layout {
         for (column, heading) in grid.headings.iter().enumerate() {
             let width = |text: &str| match heading.unit {
                 Unit::Name => shorten(&printable(text), NAME_WIDTH_WITHOUT_TERMINAL).width(),
-                Unit::Path => printable(text).width().min(NAME_WIDTH_WITHOUT_TERMINAL),
+                Unit::Path | Unit::Calls => printable(text).width().min(NAME_WIDTH_WITHOUT_TERMINAL),
                 Unit::Trailing => 0,
                 _ => printable(text).width(),
             };
@@ -168,6 +168,7 @@ impl Layout {
             let text = match heading.unit {
                 Unit::Name => shorten(&text, width),
                 Unit::Path => cut(&text, width, 0).into(),
+                Unit::Calls => shorten_calls(&text, width).into(),
                 Unit::Stack if value.is_none() && heading.title != text => stack::resize(&text, *natural, width).into(),
                 _ => text,
             };

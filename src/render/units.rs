@@ -10,6 +10,8 @@ pub(crate) enum Unit {
     Name,
     /// Text that may be shortened at its start.
     Path,
+    /// A stack of calls, which may lose its files and its middle.
+    Calls,
     /// Text in the last column that runs on past the terminal's edge, because all of it was asked for.
     Trailing,
     /// Text that most rows lack.
@@ -38,7 +40,10 @@ pub(crate) enum Unit {
 
 impl Unit {
     pub fn is_text(self) -> bool {
-        matches!(self, Self::Plain | Self::Name | Self::Path | Self::Trailing | Self::Remark | Self::Stack)
+        matches!(
+            self,
+            Self::Plain | Self::Name | Self::Path | Self::Calls | Self::Trailing | Self::Remark | Self::Stack
+        )
     }
 
     pub fn format(self, cell: &Cell) -> String {

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 
 use crate::store::{HEAD_BYTES, is_text, without_bom};
 use crate::xplane::wire::{Field, Message};
@@ -24,6 +24,22 @@ impl fmt::Display for NotAProfile {
 }
 
 impl std::error::Error for NotAProfile {}
+
+/// The error that says what a file is, or where a profile is damaged.
+#[derive(Debug)]
+pub(crate) struct Unusable {
+    message: String,
+    /// Only a profile has any.
+    pub damage: Option<Damage>,
+}
+
+impl fmt::Display for Unusable {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Unusable {}
 
 /// Protobuf has no magic number, so other messages can parse as a profile without planes.
 pub(super) fn check_is_profile(space: &Space) -> Result<()> {
@@ -49,12 +65,15 @@ pub(super) fn explain(error: anyhow::Error, source: &Source, path: Option<&Path>
         return error;
     }
     match source.load(0..source.size_bytes().min(HEAD_BYTES as u64)) {
-        Ok(head) if identify(&head, path).is_none() && damage.is_some_and(|damage| is_cut(source, damage)) => anyhow!(
-            "the profile is cut off (truncated): the field at byte offset {} runs past the end of its {} bytes. \
+        Ok(head) if identify(&head, path).is_none() && damage.is_some_and(|damage| is_cut(source, damage)) => {
+            let message = format!(
+                "the profile is cut off (truncated): the field at byte offset {} runs past the end of its {} bytes. \
              It may still be being written; if not, copy it again or record a new one",
-            damage.map_or(0, |damage| damage.offset),
-            source.size_bytes()
-        ),
+                damage.map_or(0, |damage| damage.offset),
+                source.size_bytes()
+            );
+            Unusable { message, damage }.into()
+        }
         Ok(head) => describe(&head, path, damage),
         Err(_) => error,
     }
@@ -68,14 +87,15 @@ fn is_cut(source: &Source, damage: Damage) -> bool {
 }
 
 pub(super) fn describe(head: &[u8], path: Option<&Path>, damage: Option<Damage>) -> anyhow::Error {
-    match (identify(head, path), damage) {
-        (Some(description), _) => anyhow!(description),
+    let (message, damage) = match (identify(head, path), damage) {
+        (Some(description), _) => (description, None),
         (None, Some(damage)) if starts_like_profile(head) => {
-            anyhow!("the profile is {damage}. Copy it again in binary mode, or record a new one")
+            (format!("the profile is {damage}. Copy it again in binary mode, or record a new one"), Some(damage))
         }
-        (None, Some(damage)) => anyhow!("{NotAProfile} (if it is one, it is {damage})"),
-        (None, None) => NotAProfile.into(),
-    }
+        (None, Some(damage)) => (format!("{NotAProfile} (if it is one, it is {damage})"), None),
+        (None, None) => (NotAProfile.to_string(), None),
+    };
+    Unusable { message, damage }.into()
 }
 
 /// The first field of the message in the file's first field.

@@ -39,6 +39,7 @@ use rayon::prelude::*;
 use crate::store::FileId;
 pub(crate) use crate::store::{is_text, without_bom};
 use crate::xplane::{Progress, Source, Space};
+pub(crate) use diagnose::Unusable;
 pub use host::Host;
 use host_file::{HostFile, Opener, name_hosts};
 use input::Input;
@@ -47,6 +48,7 @@ pub(crate) use logdir::file_stems;
 pub use note::MissingSteps;
 pub(crate) use note::Note;
 pub(crate) use output::{Content, Origin, Output, Protected};
+pub(crate) use select::NoMatch;
 pub use select::{NamePattern, Selection, parse_duration_ps, parse_time_window};
 pub(crate) use window::StepWindows;
 pub use window::Window;
@@ -165,10 +167,8 @@ impl Run {
             // A file that cannot be read may be that of the missing host.
             if matching.is_empty() {
                 self.check_readable()?;
-                bail!(
-                    "no host matches '{pattern}'; the hosts are: {}",
-                    self.host_names().collect::<Vec<_>>().join(", ")
-                );
+                let names = self.host_names().collect::<Vec<_>>().join(", ");
+                bail!(NoMatch(format!("no host matches '{pattern}'; the hosts are: {names}")));
             }
             matching.into_iter().for_each(|index| wanted[index] = true);
         }

@@ -99,6 +99,18 @@ impl NamePattern {
     }
 }
 
+/// The error of a name or a range that matches nothing. Its message says what there is.
+#[derive(Debug)]
+pub(crate) struct NoMatch(pub String);
+
+impl fmt::Display for NoMatch {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for NoMatch {}
+
 /// A selection that remembers the devices it was asked about, to say what exists when a pattern matches none.
 pub(super) struct Matcher {
     pub selection: Selection,
@@ -122,14 +134,15 @@ impl Matcher {
 
     pub fn check_devices(&self) -> Result<()> {
         let seen = self.seen_devices.lock().unwrap_or_else(PoisonError::into_inner);
-        match self.selection.devices.iter().find(|pattern| !seen.iter().any(|name| pattern.matches_device(name))) {
-            Some(pattern) if seen.is_empty() => bail!("no device matches '{pattern}'; this report has no devices"),
-            Some(pattern) => {
-                let names: Vec<&str> = seen.iter().map(String::as_str).collect();
-                bail!("no device matches '{pattern}'; there are: {}", names.join(", "))
-            }
-            None => Ok(()),
-        }
+        let is_unmatched = |pattern: &&NamePattern| !seen.iter().any(|name| pattern.matches_device(name));
+        let Some(pattern) = self.selection.devices.iter().find(is_unmatched) else { return Ok(()) };
+        let names: Vec<&str> = seen.iter().map(String::as_str).collect();
+        let existing = if names.is_empty() {
+            "this report has no devices".into()
+        } else {
+            format!("there are: {}", names.join(", "))
+        };
+        bail!(NoMatch(format!("no device matches '{pattern}'; {existing}")))
     }
 }
 

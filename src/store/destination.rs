@@ -61,7 +61,7 @@ impl Destination {
     pub fn existing(&self) -> Option<(&Path, u64)> {
         match &self.place {
             Place::File(path) => Some((path, path.metadata().ok()?.len())),
-            Place::Object(path, upload) => Some((path, upload.old.as_ref()?.size)),
+            Place::Object(path, upload) => Some((path, upload.old_size_bytes()?)),
             Place::StandardOutput | Place::Descriptor(_) | Place::Special(_) => None,
         }
     }

@@ -55,8 +55,7 @@ pub(crate) fn is_folder(path: &Path) -> Result<bool> {
 
 /// Whether there is a file, an object or a folder at a path.
 pub(crate) fn exists(path: &Path) -> Result<bool> {
-    Address::of(path)?
-        .map_or_else(|| Ok(path.exists()), |address| Ok(address.metadata()?.is_some() || address.has_children()?))
+    Address::of(path)?.map_or_else(|| Ok(path.exists()), |address| address.exists())
 }
 
 /// The stored bytes of an object, if the path is an address. They are fetched as they are read.
@@ -74,7 +73,8 @@ pub(crate) fn open_file(path: &Path) -> Result<File> {
             anyhow!("it is an address that cannot be read here. Pipe the file in, as in: hdfs dfs -cat URL | xprof op-stats -")
         }
         io::ErrorKind::NotFound => {
-            anyhow!("no such file or directory. Give a *.xplane.pb file, or the log directory that holds it")
+            let message = "no such file or directory. Give a *.xplane.pb file, or the log directory that holds it";
+            io::Error::new(error.kind(), message).into()
         }
         _ => anyhow!(error).context("cannot be opened"),
     })

@@ -152,7 +152,7 @@ impl NamedPlane<'_> {
     }
 
     /// Decodes a piece's events.
-    fn with_rows<T>(&self, piece: &Piece, job: impl FnOnce(&[Row]) -> Result<T>) -> Result<T> {
+    pub fn with_rows<T>(&self, piece: &Piece, job: impl FnOnce(&[Row]) -> Result<T>) -> Result<T> {
         self.buffers.with(|rows| piece.read_rows(&self.events, &self.sieve, rows).and_then(|()| job(rows)))
     }
 

@@ -118,6 +118,11 @@ impl Plane {
         self.scan_tickets(self.tickets(wanted, order, window_bytes), window_bytes, new_worker, read, consume)
     }
 
+    /// How much of a line one thread reads at a time.
+    pub(crate) fn window_bytes(&self) -> usize {
+        self.source.window_bytes
+    }
+
     /// As [`scan`](Self::scan) on all lines in stored order, in pieces of another size.
     pub(crate) fn scan_in_windows<W: Send, B: Send>(
         &self,

@@ -7,7 +7,7 @@ import itertools
 import sys
 
 framework, port, is_slow = sys.argv[1], int(sys.argv[2]), "slow" in sys.argv[3:]
-WIDTH, LAYERS = 256, 11 if "deeper" in sys.argv[3:] else 10
+WIDTH, LAYERS = 256, 22 if "deeper" in sys.argv[3:] else 20
 
 
 def run_jax():

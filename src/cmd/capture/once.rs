@@ -12,7 +12,7 @@ use super::place::{Place, Profile};
 use super::{Args, EXIT_UNREACHED, gravest, print_line, report_failure};
 use crate::capture::{CaptureOptions, Failure, Recording, Stop, Target, Update};
 use crate::cmd::output;
-use crate::render::units;
+use crate::render::{self, units};
 
 /// Returns the exit code.
 pub(super) fn run(args: &Args, options: &CaptureOptions, background: &Background) -> Result<u8> {
@@ -37,8 +37,8 @@ pub(super) fn run(args: &Args, options: &CaptureOptions, background: &Background
     drop(bar);
     if matches!(place, Place::Run(directory) if crate::store::exists(&directory.path())?) {
         let logdir = args.logdir();
-        args.note(&format!("look for problems with: xprof inspect --diagnose {}", output::shell_word(&logdir)));
-        args.note(&output::how_to_open(&logdir));
+        args.note(&format!("look for problems with: xprof inspect --diagnose {}", render::shell_word(&logdir)));
+        args.note(&render::how_to_open(&logdir));
     }
     Ok(gravest(codes.into_iter().collect::<Result<Vec<u8>>>()?))
 }

@@ -62,6 +62,16 @@ impl Grouping {
         ]
     };
 
+    /// Whether its rows are much about the time between steps, so that a figure per step needs whole periods.
+    pub(crate) fn covers_time_between_steps(self) -> bool {
+        matches!(self, Self::Gap | Self::Stack)
+    }
+
+    /// Whether its rows take a sweep over the time.
+    pub(super) fn is_swept(self) -> bool {
+        Self::questions(&[self]) != Questions::default()
+    }
+
     /// What has to be worked out for the rows of some groupings, besides the ops.
     pub fn questions(groupings: &[Self]) -> Questions {
         Questions {
@@ -218,7 +228,7 @@ pub(super) fn rows_of(
             }
         }
         Grouping::Layer => {
-            let layers = layers(stats);
+            let layers = layers(stats, run.selection());
             for row in &layers {
                 sums.add(
                     side_key(row.side, &row.names(&layers).join("/")),
@@ -229,7 +239,7 @@ pub(super) fn rows_of(
             }
         }
         Grouping::Phase => {
-            for (side, phase, share) in phases(stats) {
+            for (side, phase, share) in phases(stats, run.selection()) {
                 sums.add(side_key(side, phase.name()), None, share.total_ps(), Some(share.error_ps));
             }
         }

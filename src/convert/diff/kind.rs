@@ -72,7 +72,7 @@ impl Kind {
             (Statistic::MeanLoopPeriod, Estimate::mean(&loop_periods_ps)),
         ];
         let mut by_class = Activity::ALL.map(|class| (class, Vec::with_capacity(steps.len())));
-        for step in steps {
+        for step in Step::with_periods(steps) {
             let times = report.times(step);
             for (class, values_ps) in &mut by_class {
                 values_ps.push(times.breakdown.of(*class).saturating_add(times.gap.of(*class)));

@@ -12,7 +12,7 @@ use super::statistics::Estimate;
 use super::work::Work;
 use crate::convert::devcaps::{Device, devcaps};
 use crate::convert::steps::{Step, StepOptions, Summary, outlined_step_events};
-use crate::convert::{MemoryDetail, Note, OpStats, Peaks, explain, memory};
+use crate::convert::{Explanation, MemoryDetail, Note, OpStats, Peaks, explain, memory, op_stats};
 use crate::run::Run;
 use crate::timeline::{DeviceKind, Side};
 
@@ -81,16 +81,26 @@ impl Snapshot {
         let mut summaries: Vec<&Summary> = report.kinds.iter().collect();
         summaries.sort_by_key(|summary| Some(&*summary.kind) != measures.main_kind);
         snapshot.add_notes(report.notes.iter().filter(|_| !summaries.is_empty()));
+        let (swept, of_ops): (Vec<Grouping>, Vec<Grouping>) = measures.groupings.iter().partition(|by| by.is_swept());
+        let of_ops = &of_ops;
         for (nth, (kind, steps)) in Kind::of_steps(&report, &summaries).into_iter().enumerate() {
             snapshot.kinds.push(kind);
             if nth < MOST_KINDS_WITH_OPS {
                 run = outline.narrow(run, &steps, false, None);
-                snapshot.add_ops(&run, &steps, options, measures, &models)?;
+                snapshot.add_ops(&run, &steps, of_ops, &models)?;
+            }
+            if nth == 0 && !swept.is_empty() {
+                let periods = Step::with_periods(&steps);
+                run = outline.narrow(run, &periods, false, None);
+                snapshot.add_swept_rows(&run, periods.len(), options, &swept)?;
             }
         }
         if summaries.is_empty() {
             snapshot.kinds.push(Kind::default());
-            snapshot.add_ops(&run, &[], options, measures, &models)?;
+            snapshot.add_ops(&run, &[], of_ops, &models)?;
+            if !swept.is_empty() {
+                snapshot.add_swept_rows(&run, 1, options, &swept)?;
+            }
         }
         snapshot.with_modules(&run)
     }
@@ -130,17 +140,9 @@ impl Snapshot {
     }
 
     /// Adds the ops of the last kind. The run is narrowed to its steps.
-    fn add_ops(
-        &mut self,
-        run: &Run,
-        steps: &[&Step],
-        options: &StepOptions,
-        measures: Measures,
-        models: &[Device],
-    ) -> Result<()> {
+    fn add_ops(&mut self, run: &Run, steps: &[&Step], more_groupings: &[Grouping], models: &[Device]) -> Result<()> {
         let is_main = self.kinds.len() == 1;
-        let questions = Grouping::questions(if is_main { measures.groupings } else { &[] });
-        let explanation = explain(run, options, questions, Peaks::default())?;
+        let explanation = Explanation::from(op_stats(run)?);
         let stats = &explanation.ops;
         ensure!(
             !steps.is_empty() || stats.device_self_ps + stats.host_self_ps > 0,
@@ -152,13 +154,22 @@ impl Snapshot {
         let Some(kind) = self.kinds.last_mut() else { return Ok(()) };
         let design_effect = Estimate::design_effect(&steps.iter().map(|step| step.duration_ps).collect::<Vec<_>>());
         let mut groupings = BTreeSet::from([Grouping::Op]);
-        groupings.extend(measures.groupings.iter().chain(&[Grouping::Source]).filter(|_| is_main));
+        groupings.extend(more_groupings.iter().chain(&[Grouping::Source]).filter(|_| is_main));
         for grouping in groupings {
             kind.rows.insert(grouping, rows_of(grouping, run, &explanation, steps.len().max(1), design_effect)?);
         }
         kind.times.insert(Statistic::BusyTime, busy_time(stats, steps.len().max(1), design_effect));
         if let Some(work) = &mut self.work {
             work.add_steps(kind.name.as_deref(), steps.len(), stats);
+        }
+        Ok(())
+    }
+
+    /// Adds the rows of the main kind that take a sweep. The run is narrowed to the periods of some steps.
+    fn add_swept_rows(&mut self, run: &Run, steps: usize, options: &StepOptions, groupings: &[Grouping]) -> Result<()> {
+        let explanation = explain(run, options, Grouping::questions(groupings), Peaks::default())?;
+        for &grouping in groupings {
+            self.kinds[0].rows.insert(grouping, rows_of(grouping, run, &explanation, steps.max(1), 1.0)?);
         }
         Ok(())
     }

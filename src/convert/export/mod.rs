@@ -16,7 +16,9 @@ mod derived;
 mod flame;
 mod json;
 mod lanes;
+#[cfg(feature = "parquet")]
 mod parquet;
+#[cfg(feature = "parquet")]
 mod parquet_file;
 mod perfetto;
 mod pgle;
@@ -36,6 +38,7 @@ use crate::store::{FileId, Writer};
 use crate::xplane::{Event, write_slice, write_slice_record};
 pub use flame::{flame_stacks, write_folded, write_pprof};
 pub use json::write_json;
+#[cfg(feature = "parquet")]
 pub use parquet::write_parquet;
 pub use pgle::{InstructionCosts, instruction_costs};
 use planes::{EventFilter, is_wanted};

@@ -1,6 +1,7 @@
 //! What most holds a job back. The reports that say so share one scan of each host.
 
 mod idle;
+mod problem;
 mod rules;
 
 use anyhow::Result;
@@ -17,8 +18,8 @@ use crate::run::{Host, Run};
 use crate::timeline::{Fold, Keep, NamedPlane, Pick, Survey, SurveyFold, Timeline};
 use crate::xplane::{Line, Piece, Row, Timespan};
 pub use idle::IdleCause;
+pub use problem::{Finding, Problem};
 use rules::{Fetches, Reports};
-pub use rules::{Finding, Problem};
 
 /// The event in which JAX brings a result to the host.
 const FETCH: &str = "np.asarray(jax.Array)";

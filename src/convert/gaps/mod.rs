@@ -58,7 +58,7 @@ pub struct Longest {
     pub host: Arc<str>,
     /// Its device.
     pub device: Option<DeviceId>,
-    /// The number, or else the index, of the last step that the device had worked on.
+    /// The last numbered step that the device had worked on. In a run without numbers, the index of the last step.
     pub after_step: Option<i64>,
     /// The op that ended it.
     pub before_op: Option<String>,
@@ -158,6 +158,7 @@ pub(super) fn gaps_of(found: &FoundSteps, wanted: GapUse) -> Result<Vec<DeviceGa
             merge,
         )?;
     }
+    let step_before = found.step_before();
     let of_lane = |(&Lane { device: lane, .. }, (mut causes, _)): (&Lane, (Causes, _))| {
         let device = process.devices.get(lane);
         let stack = |cause: &causes::Cause| {
@@ -179,7 +180,7 @@ pub(super) fn gaps_of(found: &FoundSteps, wanted: GapUse) -> Result<Vec<DeviceGa
                     start_ps: Some(start_ps),
                     host: host.name.into(),
                     device: device.map(|device| device.id.clone()),
-                    after_step: found.step_before(lane, start_ps),
+                    after_step: step_before(lane, start_ps),
                     before_op: device.map(|device| name_of(device.plane)),
                 },
             }

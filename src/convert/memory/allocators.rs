@@ -1,23 +1,15 @@
-//! Allocators, from the events that they record on each allocation and release.
+//! Each allocator's peak, what was live then, and its use over time.
 
 use std::collections::BTreeMap;
-use std::collections::hash_map::Entry;
-use std::hash::{BuildHasher, Hasher};
-use std::sync::Arc;
 
 use anyhow::Result;
 use foldhash::HashMap;
 
-use super::MemoryDetail;
-use crate::run::Host;
-use crate::timeline::{Batch, Fold, NamedPlane, PieceOps, Pool};
-use crate::xplane::StatType::{self, *};
-use crate::xplane::{EventType, Layouts, Line, Piece, PlaneKind, Row, StatNames, StatRole, Stats, Timespan, Value};
+use super::events::{Extremes, Label, Moment, PlaneAllocations, Record, State};
+use crate::timeline::Timeline;
+use crate::xplane::Timespan;
 
 const TIMELINE_POINTS: usize = 120;
-/// TensorFlow's `DataType`, by number.
-const DATA_TYPES: &str = "- float double int32 uint8 int16 int8 string complex64 int64 bool qint8 quint8 qint32 bfloat16 \
-    qint16 quint16 uint16 complex128 half resource variant uint32 uint64";
 
 /// One pool of memory.
 #[derive(Clone, Debug)]
@@ -57,189 +49,111 @@ pub struct Allocations {
     pub bytes: u64,
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Label {
-    allocator: String,
-    op: Option<String>,
-    shape: Option<String>,
-}
-
-pub(in crate::convert) struct Record {
-    at_ps: i64,
-    is_release: bool,
-    is_selected: bool,
-    address: u64,
-    bytes: u64,
-    in_use_bytes: u64,
-    label: Arc<Label>,
-}
-
-/// What only the peak's event is asked for. The greatest is the peak.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-struct State {
-    in_use_bytes: u64,
-    at_ps: i64,
-    free_bytes: Option<u64>,
-    fragmentation: Option<u64>,
-    reserved_bytes: u64,
-}
-
-/// What the events of a label or of an allocator show.
-#[derive(Clone, Copy, Default)]
-struct Extremes {
-    highest: Option<State>,
-    /// The last state before the selected time, which still holds when that starts.
-    carried: Option<State>,
-    lifetime_peak_bytes: Option<u64>,
-}
-
-/// Where an event is, compared to the selected time.
-#[derive(Clone, Copy, PartialEq)]
-enum Place {
-    Before,
-    Within,
-    Later,
-}
-
-/// One thread's labels.
-#[derive(Default)]
-struct Reader {
-    layouts: Layouts,
-    hasher: foldhash::quality::RandomState,
-    /// By the hash that `layouts` gives. Several can have one label.
-    labels: HashMap<u64, (Arc<Label>, Extremes)>,
-    /// The latest end of any event.
-    reached_ps: Option<i64>,
-}
-
-/// The integers of an allocator's event.
-const AMOUNTS: [StatType; 6] =
-    [BytesReserved, BytesAllocated, BytesAvailable, PeakBytesInUse, AllocationBytes, Address];
-
-impl Extremes {
-    #[inline]
-    fn add(&mut self, other: Self) {
-        self.highest = self.highest.max(other.highest);
-        self.carried = self.carried.into_iter().chain(other.carried).max_by_key(|state| (state.at_ps, *state));
-        self.lifetime_peak_bytes = self.lifetime_peak_bytes.max(other.lifetime_peak_bytes);
-    }
-}
-
-impl Reader {
-    /// Returns the event's record, if those are kept.
-    #[inline]
-    fn read(
-        &mut self,
-        fold: &AllocationFold,
-        piece: &Piece,
-        row: &Row,
-        at_ps: i64,
-        place: Place,
-    ) -> Result<Option<Record>> {
-        let stats = &fold.plane.stats;
-        let role_of = |key| match stats.kind(key) {
-            Some(AllocatorName | IndexOnHost | DeviceOrdinal) => StatRole::Identify,
-            Some(TfOp | TensorShape | TensorType) if fold.keeps_records => StatRole::Identify,
-            kind => AMOUNTS
-                .iter()
-                .position(|&wanted| Some(wanted) == kind)
-                .map_or(StatRole::Ignore, |place| StatRole::Value(place as u8)),
-        };
-        let mut hasher = self.hasher.build_hasher();
-        let mut values = [None; AMOUNTS.len()];
-        self.layouts.read(piece, row, role_of, &mut hasher, &mut values)?;
-        let [.., address] = values;
-        let [reserved, allocated, free_bytes, lifetime_bytes, bytes, _] =
-            values.map(|value| value.filter(|bytes| bytes.cast_signed() >= 0));
-        let reserved_bytes = reserved.unwrap_or(0);
-        let in_use_bytes = allocated.unwrap_or(0).saturating_add(reserved_bytes);
-        let (label, extremes) = match self.labels.entry(hasher.finish()) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => new.insert((read_label(stats, piece.stats_of(row))?.into(), Extremes::default())),
-        };
-        extremes.lifetime_peak_bytes =
-            extremes.lifetime_peak_bytes.max(lifetime_bytes.filter(|_| place != Place::Later));
-        let may_be_highest =
-            place == Place::Within && extremes.highest.is_none_or(|highest| highest.in_use_bytes <= in_use_bytes);
-        if may_be_highest || place == Place::Before {
-            let [fragmentation] = stats.pick(piece.stats_of(row), [Fragmentation])?;
-            let state = State {
-                in_use_bytes,
-                at_ps,
-                free_bytes,
-                fragmentation: fragmentation.number().map(f64::to_bits),
-                reserved_bytes,
-            };
-            let [highest, carried] = [may_be_highest, !may_be_highest].map(|counts| counts.then_some(state));
-            extremes.add(Extremes { highest, carried, lifetime_peak_bytes: None });
+/// `planes` are the sums of an [`AllocationFold`](super::AllocationFold) for each plane of the timeline.
+pub(super) fn allocators_of(timeline: &Timeline, planes: Vec<Option<PlaneAllocations>>) -> Result<Vec<Allocator>> {
+    let host = timeline.host;
+    let mut by_name = BTreeMap::<&str, (Extremes, Option<i64>)>::new();
+    for plane in planes.iter().flatten() {
+        for (label, own) in &plane.labels {
+            let (extremes, opens_ps) = by_name.entry(&label.allocator).or_default();
+            extremes.add(own);
+            *opens_ps = opens_ps.or(plane.opens_ps);
         }
-        Ok(fold.keeps_records.then(|| Record {
-            at_ps,
-            is_release: fold.releases[row.name()] == Some(true),
-            is_selected: place == Place::Within,
-            address: address.unwrap_or(0),
-            bytes: bytes.unwrap_or(0),
-            in_use_bytes,
-            label: label.clone(),
-        }))
     }
-}
-
-fn read_label(stats: &StatNames, own: Stats) -> Result<Label> {
-    let [name, index, ordinal, op, shape, data_type] =
-        stats.pick(own, [AllocatorName, IndexOnHost, DeviceOrdinal, TfOp, TensorShape, TensorType])?;
-    let number = index.bits().or(ordinal.bits()).map(|number| number.to_string());
-    let data_type = data_type
-        .amount()
-        .filter(|&number| number > 0)
-        .and_then(|number| DATA_TYPES.split_whitespace().nth(number.try_into().ok()?));
-    Ok(Label {
-        allocator: name.text().map(Into::into).or(number).unwrap_or_else(|| "(unnamed)".into()),
-        op: Value::text(op).map(Into::into),
-        shape: shape.text().map(|shape| format!("{}{shape}", data_type.unwrap_or_default())),
-    })
-}
-
-/// All that is known of one allocator.
-#[derive(Default)]
-struct History {
-    records: Vec<Record>,
-    extremes: Extremes,
-    /// When the selected time starts, if the capture lasts until then.
-    opens_ps: Option<i64>,
-}
-
-/// `planes` are the sums of an [`AllocationFold`] for each plane.
-pub(in crate::convert) fn allocators_of(host: &Host, planes: Vec<Option<PlaneAllocations>>) -> Vec<Allocator> {
-    let mut histories = BTreeMap::<String, History>::new();
-    for plane in planes.into_iter().flatten() {
-        plane.add_to(&mut histories);
+    let selected = by_name.into_iter().filter(|(name, _)| host.wants_device(&device_of(name)));
+    let mut histories: Vec<History> =
+        selected.filter_map(|(name, (extremes, opens_ps))| History::new(name, extremes, opens_ps)).collect();
+    for (named, plane) in timeline.planes.iter().zip(&planes) {
+        let Some(plane) = plane else { continue };
+        let place_of = |label: &Label| histories.binary_search_by_key(&&*label.allocator, |history| history.name).ok();
+        let places: Vec<Option<usize>> = plane.labels.iter().map(|(label, _)| place_of(label)).collect();
+        plane.replay(named, |record| {
+            if let Some(place) = places[record.label as usize] {
+                histories[place].add(record, &plane.labels[record.label as usize].0);
+            }
+        })?;
     }
-    let selected = histories.into_iter().filter(|(name, _)| host.wants_device(&device_of(name)));
-    selected.filter_map(|(name, history)| history.into_allocator(host.name, name)).collect()
+    Ok(histories.into_iter().map(|history| history.into_allocator(host.name)).collect())
 }
 
-impl History {
-    fn into_allocator(mut self, host: &str, name: String) -> Option<Allocator> {
-        let carried = self.extremes.carried.filter(|_| self.opens_ps.is_some());
-        let peak = self.extremes.highest.max(carried)?;
-        self.records.sort_by_key(|record| record.at_ps);
-        let selected = self.records.iter().filter(|record| record.is_selected);
-        let opening = self.opens_ps.zip(carried.map(|state| state.in_use_bytes));
-        let (span, timeline_bytes) =
-            timeline(opening.into_iter().chain(selected.map(|record| (record.at_ps, record.in_use_bytes))));
-        Some(Allocator {
-            host: host.into(),
+/// One allocator whose peak is known. It takes its records in any order, so that none has to be kept.
+struct History<'h> {
+    name: &'h str,
+    peak: State,
+    lifetime_peak_bytes: Option<u64>,
+    span: Timespan,
+    point_ps: u64,
+    /// For each equal part of the span that has events, the most in use then, and its last moment and level.
+    points: Vec<Option<(u64, (Moment, u64))>>,
+    /// The last event up to the peak at each address. An allocation has its label and size.
+    by_address: HashMap<u64, (Moment, Option<(&'h Label, u64)>)>,
+}
+
+impl<'h> History<'h> {
+    fn new(name: &'h str, extremes: Extremes, opens_ps: Option<i64>) -> Option<Self> {
+        let opening = opens_ps.zip(extremes.carried);
+        let peak = extremes.highest.max(opening.map(|(_, state)| state))?;
+        let span = opening.map(|(at_ps, _)| Timespan::new(at_ps, 0)).into_iter().chain(extremes.span);
+        let span = span.reduce(Timespan::hull)?;
+        let mut history = Self {
             name,
+            peak,
+            lifetime_peak_bytes: extremes.lifetime_peak_bytes,
+            span,
+            point_ps: span.duration_ps() / TIMELINE_POINTS as u64 + 1,
+            points: Vec::new(),
+            by_address: HashMap::default(),
+        };
+        if let Some((at_ps, state)) = opening {
+            history.add_level((at_ps, 0), state.in_use_bytes);
+        }
+        Some(history)
+    }
+
+    #[inline]
+    fn add(&mut self, record: &Record, label: &'h Label) {
+        if record.is_selected {
+            self.add_level(record.moment, record.in_use_bytes);
+        }
+        if record.moment <= self.peak.moment {
+            let event = (record.moment, (!record.is_release).then_some((label, record.bytes)));
+            let last = self.by_address.entry(record.address).or_insert(event);
+            if last.0 < record.moment {
+                *last = event;
+            }
+        }
+    }
+
+    #[inline]
+    fn add_level(&mut self, moment: Moment, bytes: u64) {
+        let point = (moment.0.abs_diff(self.span.begin_ps()) / self.point_ps) as usize;
+        if point >= self.points.len() {
+            self.points.resize(point + 1, None);
+        }
+        let (most_bytes, last) = self.points[point].get_or_insert((bytes, (moment, bytes)));
+        *most_bytes = bytes.max(*most_bytes);
+        *last = (moment, bytes).max(*last);
+    }
+
+    fn into_allocator(self, host: &str) -> Allocator {
+        let peak = self.peak;
+        let mut level_bytes = 0;
+        let most_in_use = |point: &Option<(u64, (Moment, u64))>| match *point {
+            Some((most_bytes, (_, last_bytes))) => most_bytes.max(std::mem::replace(&mut level_bytes, last_bytes)),
+            None => level_bytes,
+        };
+        Allocator {
+            host: host.into(),
+            name: self.name.into(),
             peak_bytes: peak.in_use_bytes,
-            peak_ps: peak.at_ps.max(span.begin_ps()),
+            peak_ps: peak.moment.0.max(self.span.begin_ps()),
             capacity_bytes: peak.free_bytes.map(|free_bytes| peak.in_use_bytes.saturating_add(free_bytes)),
             fragmentation: peak.fragmentation.map(f64::from_bits),
-            lifetime_peak_bytes: self.extremes.lifetime_peak_bytes.map(|bytes| bytes.max(peak.in_use_bytes)),
-            span,
-            timeline_bytes,
-            live: live_at(&self.records, peak),
-        })
+            lifetime_peak_bytes: self.lifetime_peak_bytes.map(|bytes| bytes.max(peak.in_use_bytes)),
+            span: self.span,
+            timeline_bytes: self.points.iter().map(most_in_use).collect(),
+            live: grouped(self.by_address.into_values().filter_map(|(_, allocation)| allocation), peak),
+        }
     }
 }
 
@@ -252,133 +166,15 @@ fn device_of(allocator: &str) -> String {
     }
 }
 
-pub(in crate::convert) struct AllocationFold<'t> {
-    plane: &'t NamedPlane<'t>,
-    /// For each name that is an allocator's event, whether it is a release.
-    releases: Vec<Option<bool>>,
-    opens_ps: Option<i64>,
-    keeps_records: bool,
-    readers: Pool<Reader>,
-}
-
-#[derive(Default)]
-pub(in crate::convert) struct PlaneAllocations {
-    lines: Vec<Vec<Record>>,
-    readers: Vec<Reader>,
-    opens_ps: Option<i64>,
-}
-
-impl<'t> AllocationFold<'t> {
-    /// Nothing, unless an allocator recorded on the plane.
-    pub fn new(plane: &'t NamedPlane<'t>, detail: MemoryDetail) -> Option<Self> {
-        if plane.kind != PlaneKind::Host {
-            return None;
-        }
-        let releases = plane.events.map(|metadata| match EventType::from_name(metadata.name_bytes) {
-            Some(EventType::MemoryAllocation) => Some(false),
-            kind => (kind == Some(EventType::MemoryDeallocation)).then_some(true),
-        });
-        let opens_ps = plane.window.as_ref().and_then(|window| window.clip(Timespan::ALL)).map(Timespan::begin_ps);
-        releases.iter().any(Option::is_some).then(|| Self {
-            plane,
-            releases,
-            opens_ps,
-            keeps_records: detail.has_allocations,
-            readers: Pool::default(),
-        })
-    }
-}
-
-impl Fold for AllocationFold<'_> {
-    type Part = Vec<Record>;
-    type Sums = PlaneAllocations;
-
-    fn wants(&self, _line: &Line) -> bool {
-        true
-    }
-
-    fn start(&self) -> PlaneAllocations {
-        PlaneAllocations {
-            lines: self.plane.plane.lines.iter().map(|_| Vec::new()).collect(),
-            readers: Vec::new(),
-            opens_ps: self.opens_ps,
-        }
-    }
-
-    fn read(&self, batch: &Batch) -> Result<Vec<Record>> {
-        let mut records = Vec::new();
-        self.readers.with(|reader| {
-            if self.opens_ps.is_some() {
-                reader.reached_ps =
-                    reader.reached_ps.max(batch.rows.iter().filter_map(Row::timespan).map(Timespan::end_ps).max());
-            }
-            for row in batch.rows {
-                let Some(span) = self.releases[row.name()].and(row.timespan()) else { continue };
-                // What was allocated before the window can still be live in it.
-                let place = match self.plane.clip(span) {
-                    _ if Some(span.begin_ps()) < self.opens_ps => Place::Before,
-                    None => Place::Later,
-                    Some(_) => Place::Within,
-                };
-                records.extend(reader.read(self, batch.piece, row, span.begin_ps(), place)?);
-            }
-            anyhow::Ok(())
-        })?;
-        Ok(records)
-    }
-
-    fn merge(&self, all: &mut PlaneAllocations, mut records: Vec<Record>, piece: &PieceOps) {
-        all.lines[piece.line].append(&mut records);
-    }
-
-    fn finish(&self, all: &mut PlaneAllocations) -> Result<()> {
-        all.readers = self.readers.take_all();
-        Ok(())
-    }
-}
-
-impl PlaneAllocations {
-    fn add_to(self, histories: &mut BTreeMap<String, History>) {
-        let opens_ps =
-            self.opens_ps.filter(|&opens_ps| self.readers.iter().any(|reader| reader.reached_ps >= Some(opens_ps)));
-        for (label, extremes) in self.readers.iter().flat_map(|reader| reader.labels.values()) {
-            let history = histories.entry(label.allocator.clone()).or_default();
-            history.extremes.add(*extremes);
-            history.opens_ps = history.opens_ps.or(opens_ps);
-        }
-        for record in self.lines.into_iter().flatten() {
-            if let Some(history) = histories.get_mut(&record.label.allocator) {
-                history.records.push(record);
-            }
-        }
-    }
-}
-
-/// `levels` are the times at which the use changed, in order, and the bytes from then on.
-fn timeline(levels: impl DoubleEndedIterator<Item = (i64, u64)> + Clone) -> (Timespan, Vec<u64>) {
-    let [first_ps, last_ps] =
-        [levels.clone().next(), levels.clone().next_back()].map(|level| level.map_or(0, |(at_ps, _)| at_ps));
-    let (part_ps, mut points, mut level) = (last_ps.abs_diff(first_ps) / TIMELINE_POINTS as u64 + 1, Vec::new(), 0);
-    for (at_ps, bytes) in levels {
-        let point = (at_ps.abs_diff(first_ps) / part_ps) as usize;
-        points.resize(point + 1, level);
-        (points[point], level) = (points[point].max(bytes), bytes);
-    }
-    (Timespan::between(first_ps, last_ps), points)
-}
-
-fn live_at(records: &[Record], peak: State) -> Vec<Allocations> {
-    let played =
-        records.iter().rposition(|record| (record.at_ps, record.in_use_bytes) == (peak.at_ps, peak.in_use_bytes));
-    let mut live = HashMap::<u64, &Record>::default();
-    for record in &records[..played.map_or(0, |last| last + 1)] {
-        _ = if record.is_release { live.remove(&record.address) } else { live.insert(record.address, record) };
-    }
-    let (mut sums, mut unseen_bytes) = (BTreeMap::<&Label, (u64, u64)>::new(), peak.in_use_bytes - peak.reserved_bytes);
-    for record in live.into_values() {
-        let (count, bytes) = sums.entry(&record.label).or_default();
-        (*count, *bytes, unseen_bytes) =
-            (*count + 1, bytes.saturating_add(record.bytes), unseen_bytes.saturating_sub(record.bytes));
+/// The allocations that are live at a peak by their labels, and the rest of that peak.
+fn grouped<'l>(live: impl Iterator<Item = (&'l Label, u64)>, peak: State) -> Vec<Allocations> {
+    let mut sums = BTreeMap::<&Label, (u64, u64)>::new();
+    let mut unseen_bytes = peak.in_use_bytes - peak.reserved_bytes;
+    for (label, own_bytes) in live {
+        let (count, bytes) = sums.entry(label).or_default();
+        *count += 1;
+        *bytes = bytes.saturating_add(own_bytes);
+        unseen_bytes = unseen_bytes.saturating_sub(own_bytes);
     }
     let seen = sums.into_iter().map(|(label, (count, bytes))| Allocations {
         op: label.op.clone().unwrap_or("(no op)".into()),

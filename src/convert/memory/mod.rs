@@ -1,6 +1,7 @@
 //! Why memory ran out: what the allocators recorded, and what each module needs.
 
 mod allocators;
+mod events;
 mod layers;
 
 use anyhow::Result;
@@ -11,8 +12,8 @@ use crate::hlo::text::shape_text;
 use crate::run::{Host, Run};
 use crate::timeline::{Timeline, decode_module};
 use crate::xplane::{EmbeddedModule, PlaneKind};
-pub(super) use allocators::{AllocationFold, PlaneAllocations};
 pub use allocators::{Allocations, Allocator};
+pub(super) use events::{AllocationFold, PlaneAllocations};
 pub use layers::{Holding, LayerBytes, memory_by_layer};
 
 /// What a report on memory has besides the peak of each allocator.
@@ -120,7 +121,7 @@ impl MemorySums {
         // A module's figures hold for any device, so naming one that has no allocator is no mistake.
         host.allow_any_plane();
         let mut sums = Self { notes: Notes::of_host(host)?, has_profiles: !host.is_module_file, ..Self::default() };
-        sums.report.allocators = allocators::allocators_of(host, planes);
+        sums.report.allocators = allocators::allocators_of(timeline, planes)?;
         if detail.has_modules {
             let modules: Vec<_> = timeline.programs.embedded().par_iter().map(module_memory).collect();
             sums.report.modules = modules.into_iter().filter_map(Result::transpose).collect::<Result<_>>()?;

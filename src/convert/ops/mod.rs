@@ -15,6 +15,7 @@ use rayon::prelude::*;
 
 use super::devcaps::{Device, has_capabilities};
 use super::notes::{Note, Notes};
+use super::scopes::phases;
 use crate::run::{Host, Run};
 use crate::timeline::{DeviceId, Op, OpKind, Side, Site, Timeline};
 use crate::xplane::{Plane, PlaneKind};
@@ -99,6 +100,20 @@ pub fn op_stats(run: &Run) -> Result<OpStats> {
 
 /// As [`op_stats`], with other peaks for the roofline than the devices' own.
 pub fn op_stats_with_peaks(run: &Run, peaks: Peaks) -> Result<OpStats> {
+    Ok(read_ops(run, peaks)?.finish(run, peaks))
+}
+
+/// All ops, whether they pass the filter or not, for [`layers`](super::layers) and [`phases`].
+pub fn op_stats_for_shares(run: &Run) -> Result<OpStats> {
+    let explain_no_rows = |notes: &mut Notes, stats: &mut OpStats| {
+        if stats.ops.is_empty() || (run.selection().has_filter() && phases(stats, run.selection()).is_empty()) {
+            notes.explain_no_rows(run, Note::NoOps, Notes::examples(stats.ops.iter().map(|row| &row.op.name)));
+        }
+    };
+    Ok(read_ops(run, Peaks::default())?.finish_with(run, Peaks::default(), explain_no_rows))
+}
+
+fn read_ops(run: &Run, peaks: Peaks) -> Result<OpSums> {
     let read_host = |host: &Host| {
         let wanted = |plane: &Plane| {
             (plane.kind().is_device() || plane.kind() == PlaneKind::Host) && host.wants_device(&plane.name)
@@ -110,7 +125,7 @@ pub fn op_stats_with_peaks(run: &Run, peaks: Peaks) -> Result<OpStats> {
     };
     let mut all = OpSums::default();
     run.map_hosts(read_host, |host| all.merge(host))?;
-    Ok(all.finish(run, peaks))
+    Ok(all)
 }
 
 /// The ops of the hosts that have been read so far.
@@ -191,8 +206,8 @@ impl OpSums {
     }
 
     pub fn finish(self, run: &Run, peaks: Peaks) -> OpStats {
-        self.finish_with(run, peaks, |notes, ops| {
-            notes.filter_rows(run, Note::NoOps, ops, |row| row.op.names().collect())
+        self.finish_with(run, peaks, |notes, stats| {
+            notes.filter_rows(run, Note::NoOps, &mut stats.ops, |row| row.op.names().collect())
         })
     }
 
@@ -201,7 +216,7 @@ impl OpSums {
         self.finish_with(run, peaks, |_, _| {})
     }
 
-    fn finish_with(self, run: &Run, peaks: Peaks, filter: impl FnOnce(&mut Notes, &mut Vec<OpTime>)) -> OpStats {
+    fn finish_with(self, run: &Run, peaks: Peaks, filter: impl FnOnce(&mut Notes, &mut OpStats)) -> OpStats {
         let Self { mut stats, mut notes } = self;
         let times = |row: &OpTime| (row.time.self_ps, if row.time.self_ps == 0 { row.time.total_ps } else { 0 });
         stats.ops.par_sort_unstable_by(|a, b| (a.op.side, times(b), &a.op).cmp(&(b.op.side, times(a), &b.op)));
@@ -218,7 +233,7 @@ impl OpSums {
         if stats.floors.is_none() && peaks.flops_per_s.is_some() != peaks.bytes_per_s.is_some() {
             notes.add(Note::OnePeakGiven);
         }
-        filter(&mut notes, &mut stats.ops);
+        filter(&mut notes, &mut stats);
         let ops = stats.ops.iter().map(|row| &row.op);
         let undescribed = ops.clone().filter(|op| op.kind == OpKind::Hlo && op.category.is_none());
         notes

@@ -5,6 +5,7 @@ use foldhash::HashSet;
 use super::names::{Phase, differentiated_scope, merged_names, own_scopes};
 use super::tree::{Branch, Tree};
 use crate::convert::ops::{OpStats, OpTime};
+use crate::run::Selection;
 use crate::timeline::{Op, Side};
 
 /// The layer of what has no scope of the user's.
@@ -104,9 +105,11 @@ fn weighted_names(op: &Op) -> (Vec<String>, Vec<u128>) {
     origins.into_iter().flat_map(each).unzip()
 }
 
-/// Calls `visit` on each share of each op, with the key that `key_of` gives its name and phase.
+/// Calls `visit` on each selected share of each op, with the key that `key_of` gives its name and phase. A filter is
+/// tried on the names of the op, and on the share's phase and layer.
 fn for_each_share<K: PartialEq>(
     stats: &OpStats,
+    selection: &Selection,
     key_of: impl Fn(&Model, &str, Phase) -> K,
     mut visit: impl FnMut(Side, &K, Share),
 ) {
@@ -119,7 +122,8 @@ fn for_each_share<K: PartialEq>(
         let flops = time.flops.filter(|_| !op.is_container());
         let mut flop_parts = divided(flops.unwrap_or(0), &weights);
         let mut error_parts = divided(time.self_error_ps, &weights);
-        for ((key, phase), self_ps) in keys.iter().zip(phases).zip(divided(time.self_ps, &weights)) {
+        for (((key, name), phase), self_ps) in keys.iter().zip(&names).zip(phases).zip(divided(time.self_ps, &weights))
+        {
             let share = Share {
                 self_ps,
                 phase_ps: Phase::ALL.map(|other| if other == phase { self_ps } else { 0 }),
@@ -127,16 +131,20 @@ fn for_each_share<K: PartialEq>(
                 error_ps: error_parts.next().unwrap_or(0),
                 flops: flops.and(flop_parts.next()),
             };
-            visit(op.side, key, share);
+            let is_wanted = || selection.wants_name(op.names().chain([phase.name(), &model.layer(name).join("/")]));
+            if !selection.has_filter() || is_wanted() {
+                visit(op.side, key, share);
+            }
         }
     }
 }
 
 /// The phases of each side that has ops, in order.
-pub fn phases(stats: &OpStats) -> Vec<(Side, Phase, Share)> {
+pub fn phases(stats: &OpStats, selection: &Selection) -> Vec<(Side, Phase, Share)> {
     let mut sums = [None; 2];
     for_each_share(
         stats,
+        selection,
         |_, _, phase| phase,
         |side, phase, share| {
             sums[side as usize].get_or_insert([Share::default(); 4])[*phase as usize].add(share);
@@ -150,10 +158,10 @@ pub fn phases(stats: &OpStats) -> Vec<(Side, Phase, Share)> {
 }
 
 /// The tree of the user's own scopes, in which numbered siblings are one.
-pub fn layers(stats: &OpStats) -> Vec<Branch<Share>> {
+pub fn layers(stats: &OpStats, selection: &Selection) -> Vec<Branch<Share>> {
     let mut numbered = Tree::<Share>::default();
     let key_of = |model: &Model, name: &str, _| model.layer(name).into_iter().map(String::from).collect::<Vec<_>>();
-    for_each_share(stats, key_of, |side, layer, share| {
+    for_each_share(stats, selection, key_of, |side, layer, share| {
         let add =
             |sum: &mut Share, is_own: bool| sum.add(Share { self_ps: if is_own { share.self_ps } else { 0 }, ..share });
         numbered.add_path(side, layer.iter().map(String::as_str), add);

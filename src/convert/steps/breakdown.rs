@@ -66,6 +66,11 @@ impl Breakdown {
         Self(std::array::from_fn(|class| self.0[class].saturating_add(other.0[class])))
     }
 
+    /// The mean of `count` that it is the sum of.
+    pub(super) fn per(&self, count: usize) -> Self {
+        divided(&self.0.map(u128::from), count.max(1) as u128)
+    }
+
     /// What was added since `earlier`.
     pub(super) fn since(&self, earlier: &Self) -> Self {
         Self(std::array::from_fn(|class| self.0[class] - earlier.0[class]))

@@ -117,14 +117,21 @@ impl FoundSteps<'_> {
         })
     }
 
-    /// The number, or else the place, of the last step on which a device had begun to work before an instant.
-    pub fn step_before(&self, device: usize, at_ps: i64) -> Option<i64> {
-        let schedule = self.schedule?;
-        let place = match schedule.parts.get(device) {
-            Some(parts) => parts[..parts.partition_point(|part| part.work.begin_ps() < at_ps)].last()?.step as usize,
-            None => schedule.steps.partition_point(|step| step.span.begin_ps() < at_ps).checked_sub(1)?,
-        };
-        Some(schedule.steps[place].number.unwrap_or(place as i64))
+    /// Gives the last step on which a device had begun to work before an instant, as `--steps` counts: by the user's
+    /// numbers if any step has one, and else by place.
+    pub fn step_before(&self) -> impl Fn(usize, i64) -> Option<i64> {
+        let steps = self.schedule.map_or(&[][..], |schedule| &schedule.steps);
+        let numbered: Vec<u32> = (0..).zip(steps).filter_map(|(place, step)| step.number.and(Some(place))).collect();
+        move |device, at_ps| {
+            let place = match self.schedule?.parts.get(device) {
+                Some(parts) => parts[..parts.partition_point(|part| part.work.begin_ps() < at_ps)].last()?.step,
+                None => steps.partition_point(|step| step.span.begin_ps() < at_ps).checked_sub(1)? as u32,
+            };
+            if numbered.is_empty() {
+                return Some(place.into());
+            }
+            steps[*numbered[..numbered.partition_point(|&own| own <= place)].last()? as usize].number
+        }
     }
 }
 

@@ -173,6 +173,12 @@ impl Step {
         self.period_ps.filter(|_| !self.is_before_other_kind)
     }
 
+    /// Those that lead to another step, unless none does. The last step of a capture lacks the time after it.
+    pub(super) fn with_periods<'s>(steps: &[&'s Self]) -> Vec<&'s Self> {
+        let has_periods = steps.iter().any(|step| step.period_ps.is_some());
+        steps.iter().copied().filter(|step| step.period_ps.is_some() || !has_periods).collect()
+    }
+
     /// The user's number, else its index.
     pub(crate) fn number_or_index(&self) -> i64 {
         self.number.unwrap_or(self.index as i64)

@@ -10,7 +10,7 @@ use super::means::combine_means;
 use super::members::find_members;
 use super::outline::Outline;
 use super::packed::Means;
-use super::work::{Work, combine_work, common_peak, sum_work};
+use super::work::{Work, combine_work, common_peak};
 use super::{Basis, HostStep, Member, Stated, Step, StepDetail, StepOptions, Summary, Times, Utilization};
 use crate::convert::notes::{Note, Notes};
 use crate::convert::ops::{PlaneOps, Tallies};
@@ -166,8 +166,7 @@ impl Readings {
                 own.iter().map(|step| means.devices(step.row as usize)).sum::<u64>() as f64 / own.len() as f64;
             let peak = peak.map(|peak| peak * devices.max(1.0));
             let stated = if kinds.is_empty() { options.stated } else { Stated::default() };
-            let utilization =
-                Utilization::of(&sum_work(&work, &own), own.len(), summary.mean_period_ps(&own), peak, stated);
+            let utilization = Utilization::of(&work, &own, summary.mean_period_ps(&own), peak, stated);
             kinds.push(Summary { utilization, ..summary });
         }
         notes.extend((kinds.is_empty() && !steps.is_empty()).then_some(Note::MissingSteps(MissingSteps::NoneComplete)));

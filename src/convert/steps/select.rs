@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::report::outline;
 use super::{Step, StepOptions, Summary};
-use crate::run::{MissingSteps, Run};
+use crate::run::{MissingSteps, NoMatch, Run};
 use crate::xplane::Timespan;
 
 /// Steps from the first to the last, both included: by the user's numbers if the run has any, else by index.
@@ -50,7 +50,7 @@ impl StepRange {
         let wanted = self.first.unwrap_or(i64::MIN)..=self.last.unwrap_or(i64::MAX);
         steps.retain(|step| key(step).is_some_and(|key| wanted.contains(&key)));
         match all.filter(|_| steps.is_empty()) {
-            Some((first, last)) => bail!("no step is in {self}; the run has steps {first}..{last}"),
+            Some((first, last)) => bail!(NoMatch(format!("no step is in {self}; the run has steps {first}..{last}"))),
             None => Ok(()),
         }
     }
@@ -63,6 +63,8 @@ pub enum Narrowing {
     Range,
     /// For reports on those of them that the main summary covers.
     Complete,
+    /// The same for reports on the time between steps, which the last step of a capture lacks.
+    WholePeriods,
     /// For a slice, which gives the figures that the whole gives for the steps in the range.
     Slice,
 }
@@ -77,7 +79,7 @@ pub fn narrow_to_steps(run: Run, options: &StepOptions, narrowing: Narrowing) ->
     if let Some(range) = options.range {
         range.retain(&mut steps)?;
     }
-    let selected: Vec<&Step> = if narrowing == Narrowing::Complete {
+    let selected: Vec<&Step> = if matches!(narrowing, Narrowing::Complete | Narrowing::WholePeriods) {
         let window = run.selection().window.unwrap_or(Timespan::ALL);
         steps.retain(|step| window.includes(step.extent));
         let main = Summary::sort_by_kind(&steps).into_iter().next().unwrap_or_default();
@@ -85,6 +87,7 @@ pub fn narrow_to_steps(run: Run, options: &StepOptions, narrowing: Narrowing) ->
     } else {
         steps.iter().collect()
     };
+    let selected = if narrowing == Narrowing::WholePeriods { Step::with_periods(&selected) } else { selected };
     let missing = selected.is_empty().then_some(MissingSteps::NoneComplete);
     Ok((outline.narrow(run, &selected, narrowing == Narrowing::Slice, missing), selected.len()))
 }

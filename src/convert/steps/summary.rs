@@ -46,6 +46,8 @@ pub struct Summary {
     pub time: Breakdown,
     /// The sum of their breakdowns alone.
     pub time_in_steps: Breakdown,
+    /// Their mean breakdown, with the mean of the gaps that were recorded. The last step of a capture has no gap.
+    pub mean_time: Breakdown,
     /// What most limits them.
     pub bound: StepBound,
     /// Their operations, and the part of the peak that those are.
@@ -78,6 +80,11 @@ impl StepBound {
         }
     }
 
+    /// The time of several in a breakdown.
+    pub fn sum_ps(bounds: &[Self], time: &Breakdown) -> u128 {
+        bounds.iter().map(|bound| u128::from(bound.time_ps(time))).sum()
+    }
+
     /// The largest class in the largest group. A slow host shows as several classes, which together can outweigh a
     /// device that outweighs each.
     fn of(time: &Breakdown) -> Self {
@@ -92,9 +99,7 @@ impl StepBound {
             &[Class(Collectives)],
             &[Class(DeviceCompute)],
         ];
-        let largest = groups
-            .into_iter()
-            .max_by_key(|group| group.iter().map(|bound| u128::from(bound.time_ps(time))).sum::<u128>());
+        let largest = groups.into_iter().max_by_key(|group| Self::sum_ps(group, time));
         largest.into_iter().flatten().copied().max_by_key(|bound| bound.time_ps(time)).unwrap_or(Class(Idle))
     }
 }
@@ -103,6 +108,11 @@ impl Summary {
     /// Whether a step is one of those that it is over.
     pub fn covers(&self, step: &Step) -> bool {
         !step.is_partial && step.kind == self.kind
+    }
+
+    /// The part of a mean step and its gap that some classes take.
+    pub fn share(&self, bounds: &[StepBound]) -> f64 {
+        StepBound::sum_ps(bounds, &self.mean_time) as f64 / self.mean_time.total_ps().max(1) as f64
     }
 
     /// Whether its name says that it evaluates a model.
@@ -114,7 +124,7 @@ impl Summary {
     pub(super) fn mean_period_ps(&self, steps: &[&Step]) -> f64 {
         let periods = steps.iter().filter_map(|step| step.loop_period_ps());
         match periods.clone().count() {
-            0 => self.time.total_ps() as f64 / self.steps as f64,
+            0 => self.mean_time.total_ps() as f64,
             count => periods.map(|period_ps| period_ps as f64).sum::<f64>() / count as f64,
         }
     }
@@ -154,10 +164,12 @@ impl Summary {
         }
         let mut time_in_steps = Breakdown::default();
         let mut gaps = Breakdown::default();
+        let mut gap_count = own().filter(|step| step.loop_period_ps().is_some()).count();
         // What the host does between two kinds of step prepares the later one.
         for pair in places.iter().skip(1).map(|&place| &steps[place as usize - 1..=place as usize]) {
             if pair[0].is_before_other_kind && pair[0].index + 1 == pair[1].index {
                 gaps = gaps.plus(&means.get(pair[0].row as usize).0.gap);
+                gap_count += 1;
             }
         }
         let mut categories = BTreeMap::<u32, u128>::new();
@@ -175,6 +187,7 @@ impl Summary {
         let mean_ps = per_step(sum(&durations));
         let squares: f64 = durations.iter().map(|&duration_ps| (duration_ps.abs_diff(mean_ps) as f64).powi(2)).sum();
         let time = time_in_steps.plus(&gaps);
+        let mean_time = time_in_steps.per(places.len()).plus(&gaps.per(gap_count.min(places.len())));
         let duration_limit_ps = outlier_limit(&durations);
         for &place in places {
             let step = &mut steps[place as usize];
@@ -191,8 +204,9 @@ impl Summary {
             stddev_ps: (durations.len() > 1).then(|| (squares / (durations.len() - 1) as f64).sqrt().round() as u64),
             median_period_ps: percentile(&periods, 50),
             steps_per_s: (sum(&periods) > 0).then(|| periods.len() as f64 * 1e12 / sum(&periods) as f64),
-            bound: StepBound::of(&time),
+            bound: StepBound::of(&mean_time),
             time,
+            mean_time,
             time_in_steps,
             utilization: Utilization::default(),
             categories_ps: categories

@@ -28,6 +28,8 @@ pub struct Stated {
 pub(super) struct Work {
     flops: f64,
     recomputed_flops: f64,
+    /// Those of the work between the step and the next, which no step owns.
+    later_flops: f64,
     /// The time of the ops that compute, and the part of it whose operations are known.
     compute_ps: f64,
     known_ps: f64,
@@ -40,6 +42,7 @@ impl Work {
     pub fn add(&mut self, other: &Self) {
         self.flops += other.flops;
         self.recomputed_flops += other.recomputed_flops;
+        self.later_flops += other.later_flops;
         self.compute_ps += other.compute_ps;
         self.known_ps += other.known_ps;
     }
@@ -68,9 +71,9 @@ pub struct Utilization {
     pub cost_coverage: Option<f64>,
     /// The peak of all devices that take part.
     pub peak_flops_per_s: Option<f64>,
-    /// The part of that which the operations are.
+    /// The part of that which the operations are, with those between the steps.
     pub hardware: Option<f64>,
-    /// The same without recomputation, or for the stated operations.
+    /// The same for only the steps' own without recomputation, or for the stated operations.
     pub model: Option<f64>,
     /// The stated tokens, per second.
     pub tokens_per_s: Option<f64>,
@@ -86,16 +89,26 @@ impl Utilization {
         }
     }
 
-    /// `work` is the sum over the steps, each of which takes `period_ps`.
-    pub(super) fn of(work: &Work, steps: usize, period_ps: f64, peak_flops_per_s: Option<f64>, stated: Stated) -> Self {
-        let per_step = |flops: f64| work.flops().map(|_| flops / steps as f64);
+    /// Of some steps, each of which takes `period_ps`.
+    pub(super) fn of(
+        by_row: &[Work],
+        steps: &[&Step],
+        period_ps: f64,
+        peak_flops_per_s: Option<f64>,
+        stated: Stated,
+    ) -> Self {
+        let work_of = |step: &&Step| by_row.get(step.row as usize);
+        let work: Work = steps.iter().filter_map(work_of).sum();
+        let in_loop = steps.iter().filter(|step| step.loop_period_ps().is_some());
+        let later_flops = in_loop.clone().filter_map(work_of).sum::<Work>().later_flops / in_loop.count().max(1) as f64;
+        let per_step = |flops: f64| work.flops().map(|_| flops / steps.len() as f64);
         let per_s = |amount: Option<f64>| amount.filter(|_| period_ps > 0.0).map(|amount| amount * 1e12 / period_ps);
         let of_peak = |flops: Option<f64>| Some(per_s(flops)? / peak_flops_per_s?);
         Self {
             flops: per_step(work.flops).map(|flops| flops.round() as u128),
             cost_coverage: work.flops().map(|_| (work.known_ps / work.compute_ps).min(1.0)),
             peak_flops_per_s,
-            hardware: of_peak(per_step(work.flops).map(f64::round)),
+            hardware: of_peak(per_step(work.flops).map(|flops| (flops + later_flops).round())),
             model: of_peak(stated.model_flops.or(per_step(work.flops - work.recomputed_flops).map(f64::round))),
             tokens_per_s: per_s(stated.tokens),
         }
@@ -158,12 +171,15 @@ impl<'c> WorkCounter<'c> {
             for op in same.iter().filter(|op| op.facts.activity == Activity::DeviceCompute && !op.facts.is_container) {
                 let span = clock.place(op);
                 begun = partition_near(parts, begun, |part| part.start_ps <= span.begin_ps());
-                let part = parts[..begun].last().filter(|part| span.begin_ps() <= part.work.end_ps());
-                let Some(part) = part.filter(|_| slab.has(span.begin_ps())) else { continue };
+                let Some(part) = parts[..begun].last().filter(|_| slab.has(span.begin_ps())) else { continue };
                 let Weight { flops, recomputed_flops, known_share } =
                     weights.get(op.site as usize).copied().unwrap_or_default();
                 let compute_ps = span.duration_ps() as f64;
-                let work = Work { flops, recomputed_flops, compute_ps, known_ps: known_share * compute_ps };
+                let work = if span.begin_ps() <= part.work.end_ps() {
+                    Work { flops, recomputed_flops, later_flops: 0.0, compute_ps, known_ps: known_share * compute_ps }
+                } else {
+                    Work { later_flops: flops, ..Work::default() }
+                };
                 match sums.last_mut().filter(|(step, _)| *step == part.step) {
                     Some((_, sum)) => sum.add(&work),
                     None => sums.push((part.step, work)),
@@ -184,10 +200,6 @@ pub(super) fn combine_work(hosts: &mut [HostSteps], rows: &Rows) -> Vec<Work> {
         entries.filter_map(|entry| hosts[entry.host as usize].measured.work.get(entry.step as usize)).sum()
     };
     (0..rows.count()).take_while(|_| has_work).map(of_row).collect()
-}
-
-pub(super) fn sum_work(by_row: &[Work], steps: &[&Step]) -> Work {
-    steps.iter().filter_map(|step| by_row.get(step.row as usize)).sum()
 }
 
 /// The mean peak of a device, if that of each host's devices is known.

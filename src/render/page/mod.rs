@@ -138,7 +138,7 @@ fn sections(overview: &Overview, data: &Value, profile: &Profile) -> Result<Vec<
             String::new()
         }
     };
-    let layers = layers(ops);
+    let layers = layers(ops, &Default::default());
     let has_layers = layers.iter().any(|layer| !layer.name.starts_with('(') || layer.sums.phase_ps[..3] != [0; 3]);
     let hosts = hosts_of(ops);
     let members = [(&steps.hosts, "hosts"), (&steps.devices, "devices")]

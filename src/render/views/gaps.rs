@@ -12,7 +12,7 @@ pub(crate) fn by_gap<'r>(stats: &'r OpStats, gaps: &'r [Gap], per: Per) -> Repor
     let idle_ps = sum(DeviceTime::idle_ps);
     let columns = [
         column("name", Gap::name),
-        column("", Gap::brief_name).shown("Cause", Unit::Path).placed(2),
+        column("", Gap::brief_name).shown("Cause", Unit::Calls).placed(2),
         column("class", |gap: &Gap| gap.class.name()).shown("Class", Unit::Plain).placed(1).droppable(2),
         column("occurrences", |gap: &Gap| gap.occurrences).summed().shown("Count", Unit::Count).droppable(1),
         column("total_ps", |gap: &Gap| gap.total_ps).summed().shown("Idle", Unit::Time).placed(-2),

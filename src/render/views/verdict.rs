@@ -62,7 +62,7 @@ pub(crate) fn sentence(summary: &Summary, names_kind: bool) -> String {
         time(summary.median_ps),
         time(summary.p90_ps),
         bound_words(summary.bound),
-        units::percent(summary.bound.time_ps(&summary.time) as f64 / summary.time.total_ps().max(1) as f64),
+        units::percent(summary.share(&[summary.bound])),
     )
 }
 
@@ -120,7 +120,7 @@ pub(in crate::render) fn headline(report: &StepReport) -> Vec<Block> {
     let overlapped_ps = summary.time_in_steps.overlapped_communication_ps();
     let communication =
         format!("{} exposed and {} overlapped, per step and device", per_step(exposed_ps), per_step(overlapped_ps));
-    let peer_wait_ps = summary.time.peer_wait_ps();
+    let peer_wait_ps = summary.mean_time.peer_wait_ps();
     let mut categories = summary.categories_ps.clone();
     categories.sort_by_key(|(_, time_ps)| std::cmp::Reverse(*time_ps));
     let stragglers = report.hosts.iter().chain(&report.devices).filter(|member| member.is_straggler);
@@ -139,7 +139,7 @@ pub(in crate::render) fn headline(report: &StepReport) -> Vec<Block> {
         (
             "Idle",
             (peer_wait_ps > 0).then(|| {
-                format!("{} per step and device is a wait for other devices, not for the host", per_step(peer_wait_ps))
+                format!("{} per step and device is a wait for other devices, not for the host", time(peer_wait_ps))
             }),
         ),
         ("HLO categories", some_of(categories.iter().map(|(name, time_ps)| format!("{name} {}", time(*time_ps))))),
@@ -157,12 +157,12 @@ pub(in crate::render) fn headline(report: &StepReport) -> Vec<Block> {
 
 /// The classes of the main kind of step, which are also the legend of the bars.
 pub(super) fn classes(summary: &Summary) -> Vec<Block> {
-    let whole_ps = summary.time.total_ps().max(1) as f64;
-    let classes: Vec<(Activity, u64)> = summary.time.iter().filter(|(_, time_ps)| *time_ps > 0).collect();
+    let whole_ps = summary.mean_time.total_ps().max(1) as f64;
+    let classes: Vec<(Activity, u64)> = summary.mean_time.iter().filter(|(_, time_ps)| *time_ps > 0).collect();
     let columns = [
         column("", |(activity, _): &(Activity, u64)| stack::glyph(*activity).to_string()).shown(" ", Unit::Stack),
         column("", |(activity, _): &(Activity, u64)| activity.name()).shown("Steps and gaps", Unit::Plain),
-        column("", |(_, time_ps): &(Activity, u64)| time_ps / summary.steps as u64).shown("Per step", Unit::Time),
+        column("", |(_, time_ps): &(Activity, u64)| *time_ps).shown("Per step", Unit::Time),
         column("", |(_, time_ps): &(Activity, u64)| *time_ps as f64 / whole_ps).shown("Share", Unit::Share),
     ];
     Table::new(&classes, columns).blocks()

@@ -8,8 +8,9 @@ use foldhash::HashMap;
 use object_store::ObjectStore;
 use tokio::runtime::Runtime;
 
-use super::address::{Address, Service, without_secrets};
+use super::address::{Address, Service};
 use super::credentials;
+use super::without_secrets;
 
 /// They decrypt, at a gigabyte or more a second each.
 const NETWORK_THREADS: usize = 4;

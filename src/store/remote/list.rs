@@ -1,22 +1,14 @@
 //! Finding out what a bucket holds, without reading an object.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use futures_util::{StreamExt, TryStreamExt};
 use object_store::{ObjectMeta, ObjectStoreExt};
 
+use super::ListedObject;
 use super::address::Address;
 use super::client::{explain, wait};
-
-/// An object below a prefix.
-pub(crate) struct ListedObject {
-    /// The address of the prefix, and the rest of the key.
-    pub path: PathBuf,
-    pub size_bytes: u64,
-    /// Counted from the epoch.
-    pub modified_ns: i128,
-}
 
 /// The objects at any depth below a prefix for which `is_wanted` holds.
 pub(crate) fn list_objects(
@@ -53,6 +45,10 @@ impl Address {
     pub(in crate::store) fn has_children(&self) -> Result<bool> {
         let mut listing = self.store()?.list(Some(&self.key));
         wait(async { Ok(listing.next().await.transpose().map_err(|error| explain(self, &error))?.is_some()) })
+    }
+
+    pub(in crate::store) fn exists(&self) -> Result<bool> {
+        Ok(self.metadata()?.is_some() || self.has_children()?)
     }
 
     /// Some tools mark a folder by an empty object with its name.

@@ -20,7 +20,7 @@ const PARALLEL_PARTS: usize = 4;
 pub(in crate::store) struct Upload {
     address: Address,
     /// What was there when the place was checked.
-    pub old: Option<ObjectMeta>,
+    old: Option<ObjectMeta>,
     /// Whether the new bytes are made from the old ones.
     is_update: bool,
 }
@@ -29,6 +29,10 @@ impl Upload {
     pub fn new(address: Address) -> Result<Self> {
         ensure!(!address.key.as_ref().is_empty() && !address.has_children()?, "it is a directory");
         Ok(Self { old: address.metadata()?, address, is_update: false })
+    }
+
+    pub fn old_size_bytes(&self) -> Option<u64> {
+        Some(self.old.as_ref()?.size)
     }
 
     /// The object's bytes, or none if there is no object.

@@ -11,6 +11,9 @@ use super::Estimate;
 const MISS_RATE: f64 = 0.05;
 /// With this many standard errors to spare, a true growth is proven four times in five.
 const POWER_ERRORS: f64 = 0.84;
+/// One run in this many is left out at each end of a side's value. A busy machine slows whole runs, and one of those in
+/// a base must not hide a regression.
+const RUNS_PER_TRIMMED_RUN: usize = 5;
 /// What is advised where one sample says nothing of how many are needed.
 const FIRST_STEPS: usize = 10;
 const FIRST_RUNS: usize = 3;
@@ -95,14 +98,21 @@ impl Figure {
             }
             let logarithms = level.iter().map(|run| (run.ps as f64 / level[0].ps as f64).ln());
             let mean = logarithms.clone().sum::<f64>() / level.len() as f64;
-            figure.drift_squares += logarithms.map(|logarithm| (logarithm - mean).powi(2)).sum::<f64>();
+            figure.drift_squares += logarithms.clone().map(|logarithm| (logarithm - mean).powi(2)).sum::<f64>();
             figure.drift_degrees += level.len() - 1;
             if is_current {
-                figure.value = level[0].ps as f64 * mean.exp();
+                figure.value = level[0].ps as f64 * trimmed_mean(logarithms.collect()).exp();
             }
         }
         Some(figure)
     }
+}
+
+fn trimmed_mean(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    let trimmed = values.len() / RUNS_PER_TRIMMED_RUN;
+    let middle = &values[trimmed..values.len() - trimmed];
+    middle.iter().sum::<f64>() / middle.len() as f64
 }
 
 /// The confidence that each of a family of intervals has, so that all hold together, by Bonferroni's rule.
@@ -219,6 +229,12 @@ mod tests {
         // 1100 ± 2.262 × 10.
         assert_eq!(percents(&[(1000, 0, 50)], &[(1100, 10, 50)]), Some([7.7, 12.3]));
         assert_eq!(percents(&[(1000, 0, 1)], &[(1100, 0, 1)]), None);
+    }
+
+    #[test]
+    fn one_slow_run_of_five_does_not_raise_the_base() {
+        let runs = [1000, 1500, 1000, 990, 1000].map(|ps| (ps, 1, 50));
+        assert_eq!(figure(&runs).value.round(), 1000.0);
     }
 
     #[test]

@@ -1,0 +1,52 @@
+//! What a rule can find.
+
+use super::IdleCause;
+use crate::convert::lints::Lint;
+use crate::convert::notes::Note;
+use crate::convert::steps::{Member, StepBound};
+use crate::timeline::Activity;
+
+/// A problem with the job or its capture, and what it costs.
+#[derive(Clone, Debug)]
+pub struct Finding {
+    /// What was seen.
+    pub problem: Problem,
+    /// The time in the capture that a cure could save. Problems that were not timed have none.
+    pub at_stake_ps: Option<u64>,
+}
+
+impl Finding {
+    /// Problems with the capture or with memory come first, and faults of the HLO that were not timed last.
+    pub(super) fn rank(&self) -> (u64, u64) {
+        match &self.problem {
+            Problem::Hlo(lint) => (self.at_stake_ps.unwrap_or(0), lint.bytes),
+            _ => (self.at_stake_ps.unwrap_or(u64::MAX), 0),
+        }
+    }
+}
+
+/// What a rule saw. Each `share` is a part of the time, or of the capacity.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub enum Problem {
+    NoDeviceData { host: String, cause: Note },
+    UnusedDevices { host: String, unused: usize, all: usize },
+    InputBound { share: f64, stage: Option<String>, cause: Option<IdleCause> },
+    LaunchBound { share: f64, has_kernels: bool },
+    OpByOp { share: f64, modules: usize },
+    HostSync,
+    ExposedCommunication { share: f64 },
+    CopiesInSteps { share: f64, largest: Activity },
+    CopyOps { share: f64, slowest: String },
+    MemoryBound { share: f64, slowest: String },
+    Straggler { member: Member, has_other_hosts: bool, cause: Option<IdleCause> },
+    IdleDevices { share: f64, bound: Option<StepBound>, cause: Option<IdleCause> },
+    HostStall { share: f64, cause: IdleCause },
+    UnrecordedTime { share: f64 },
+    WorkOutsideSteps { share: f64, module: String },
+    Evaluation { share: f64, kind: String },
+    Compilation { share: f64, function: String },
+    Hlo(Lint),
+    Recompilation { function: String, calls: u64 },
+    MemoryNearlyFull { share: f64, allocator: String, host: String },
+}

@@ -1,0 +1,94 @@
+//! The rules on what the devices run and hold.
+
+use super::{Finding, LARGE_SHARE, Problem, Reports, finding, waste};
+use crate::convert::inventory::Inventory;
+use crate::convert::ops::{Bound, OpStats, OpTime};
+use crate::convert::steps::StepBound;
+use crate::timeline::{Activity, Side};
+use crate::xplane::{PlaneKind, Timespan};
+
+/// An op further below the memory's roof than this is limited by something else, such as its launch.
+const NEAR_ROOF_SHARE: f64 = 0.5;
+/// Fragmentation makes allocations fail before the last tenth is used.
+const NEARLY_FULL_SHARE: f64 = 0.9;
+
+pub(super) fn no_device_data(inventory: &Inventory) -> Option<Finding> {
+    let (host, cause) =
+        inventory.hosts.iter().find_map(|host| Some((host.host.clone(), host.empty_devices.clone()?)))?;
+    Some(Finding { problem: Problem::NoDeviceData { host, cause }, at_stake_ps: None })
+}
+
+/// Accelerators that recorded nothing, beside others that did.
+pub(super) fn unused_devices(inventory: &Inventory, most_at_stake_ps: u64) -> Option<Finding> {
+    let of_hosts = inventory.planes.chunk_by(|a, b| a.host == b.host).filter_map(|planes| {
+        let devices = planes.iter().filter(|plane| matches!(plane.kind, PlaneKind::Gpu | PlaneKind::Tpu));
+        let all = devices.clone().count();
+        let unused = Some(devices.clone().filter(|device| !device.is_used).count())
+            .filter(|unused| (1..all).contains(unused))?;
+        let work_ps =
+            devices.filter_map(|device| device.timespan).reduce(Timespan::hull).map_or(0, Timespan::duration_ps);
+        let at_stake_ps = (work_ps / all as u64 * unused as u64).min(most_at_stake_ps);
+        finding(Problem::UnusedDevices { host: planes[0].host.clone(), unused, all }, at_stake_ps.into())
+    });
+    of_hosts.min_by_key(|finding| std::cmp::Reverse(finding.at_stake_ps))
+}
+
+pub(super) fn copies(reports: &Reports) -> Option<Finding> {
+    let Some(summary) = reports.steps.summary() else {
+        let (time_ps, share, slowest) =
+            large_ops(reports.ops, |row| matches!(row.op.category.as_deref(), Some("memcpy" | "copy-done")))?;
+        return finding(Problem::CopyOps { share, slowest }, time_ps);
+    };
+    let classes = [Activity::HostToDevice, Activity::DeviceToHost, Activity::DeviceToDevice];
+    let (time_ps, share) = waste(Some(summary), &classes.map(StepBound::Class))?;
+    let largest = classes.into_iter().max_by_key(|&class| summary.time.of(class))?;
+    finding(Problem::CopiesInSteps { share, largest }, time_ps)
+}
+
+/// The time of some device ops on the mean device, their part of all, and the slowest, if that part is large.
+fn large_ops(ops: &OpStats, is_counted: impl Fn(&OpTime) -> bool) -> Option<(u128, f64, String)> {
+    let mut counted = ops.ops.iter().filter(|row| row.op.side == Side::Device && is_counted(row));
+    let slowest = counted.next()?;
+    let self_ps = slowest.time.self_ps + counted.map(|row| row.time.self_ps).sum::<u128>();
+    let share = ops.share(Side::Device, self_ps).filter(|share| *share >= LARGE_SHARE)?;
+    Some((self_ps / ops.active_devices().count().max(1) as u128, share, slowest.op.name.clone()))
+}
+
+pub(super) fn memory_bound(reports: &Reports) -> Option<Finding> {
+    let is_bound = |row: &OpTime| {
+        row.time.floors.is_some_and(|floors| {
+            floors.bound() == Some(Bound::Memory) && floors.roofline_share() >= Some(NEAR_ROOF_SHARE)
+        })
+    };
+    let (time_ps, share, slowest) = large_ops(reports.ops, is_bound)?;
+    finding(Problem::MemoryBound { share, slowest }, time_ps)
+}
+
+pub(super) fn work_outside_steps(reports: &Reports) -> Option<Finding> {
+    let (module, time_ps) = reports.steps.outside_steps.clone()?;
+    let busy_ps: u128 = reports.ops.active_devices().map(|device| u128::from(device.busy_ps)).sum();
+    let share = Some(time_ps as f64 / busy_ps as f64).filter(|share| (LARGE_SHARE..=1.0).contains(share))?;
+    finding(Problem::WorkOutsideSteps { share, module }, time_ps / reports.ops.active_devices().count() as u128)
+}
+
+pub(super) fn evaluation(reports: &Reports) -> Option<Finding> {
+    let kinds = &reports.steps.kinds;
+    let whole_ps: f64 = kinds.iter().map(|kind| kind.time.total_ps() as f64).sum();
+    let kind = kinds.iter().skip(1).find(|kind| kind.is_evaluation())?;
+    let share = Some(kind.time.total_ps() as f64 / whole_ps).filter(|share| *share >= LARGE_SHARE)?;
+    finding(Problem::Evaluation { share, kind: kind.kind.to_string() }, kind.time.total_ps().into())
+}
+
+pub(super) fn nearly_full(reports: &Reports) -> Option<Finding> {
+    let shares = reports
+        .memory
+        .allocators
+        .iter()
+        .filter_map(|one| Some((one.peak_bytes as f64 / one.capacity_bytes? as f64, one)));
+    let (share, fullest) =
+        shares.filter(|(share, _)| *share >= NEARLY_FULL_SHARE).max_by(|a, b| a.0.total_cmp(&b.0))?;
+    Some(Finding {
+        problem: Problem::MemoryNearlyFull { share, allocator: fullest.name.clone(), host: fullest.host.clone() },
+        at_stake_ps: None,
+    })
+}

@@ -1,0 +1,123 @@
+//! The rules on devices that wait for the host.
+
+use super::{Finding, LARGE_SHARE, Problem, Reports, WASTE_SHARE, finding, waste, waste_in};
+use crate::convert::findings::idle::{main_cause, unrecorded_ps};
+use crate::convert::gaps::Reason;
+use crate::convert::ops::{Group, GroupKey, group_ops};
+use crate::convert::steps::{StepBound, StepReport, Summary};
+use crate::timeline::{Activity, DeviceKind};
+use crate::xplane::Timespan;
+
+/// What "mostly" means.
+const MOSTLY_SHARE: f64 = 0.5;
+/// Every job on an accelerator spends some time on launches.
+const LAUNCH_SHARE: f64 = 0.2;
+/// A jitted step has a few small modules beside it, as for random keys and metrics.
+const MANY_MODULES: usize = 10;
+/// One op that JAX runs by itself becomes a module of this many instructions at most.
+const OPS_IN_ONE_OP_MODULE: u64 = 2;
+/// What the devices wait for the host in, other than its input and its compiler.
+const HOST_BOUNDS: [StepBound; 3] = [
+    StepBound::Class(Activity::KernelLaunch),
+    StepBound::Class(Activity::HostCompute),
+    StepBound::Class(Activity::Idle),
+];
+
+pub(super) fn input_bound(reports: &Reports) -> Option<Finding> {
+    let (time_ps, share) = waste_in(reports.steps, Activity::Input)?;
+    let stage = reports.stages.iter().find(|stage| stage.is_bottleneck).map(|stage| stage.name.clone());
+    let cause =
+        main_cause(reports.gaps.iter(), |class| class == Activity::Input).filter(|cause| cause.is_much_of(time_ps));
+    finding(Problem::InputBound { share, stage, cause }, time_ps)
+}
+
+pub(super) fn launch_bound(reports: &Reports) -> Option<Finding> {
+    let (time_ps, share) =
+        waste_in(reports.steps, Activity::KernelLaunch).filter(|(_, share)| *share >= LAUNCH_SHARE)?;
+    let accelerator = reports.ops.active_devices().find(|device| device.device.kind != DeviceKind::Cpu)?;
+    finding(Problem::LaunchBound { share, has_kernels: accelerator.device.kind == DeviceKind::Gpu }, time_ps)
+}
+
+/// JAX compiles each op that is not under `jit` as a module of its own.
+pub(super) fn op_by_op(reports: &Reports) -> Option<Finding> {
+    let summary = reports.steps.summary()?;
+    let (usual_ps, share) = usual_wait_for_host(reports.steps, summary).filter(|(_, share)| *share >= WASTE_SHARE)?;
+    let time_ps = (usual_ps * summary.steps as u128).min(StepBound::sum_ps(&HOST_BOUNDS, &summary.time));
+    let is_one_op = |module: &&Group| {
+        module.name.is_some() && module.ops <= OPS_IN_ONE_OP_MODULE && module.time.occurrences >= summary.steps as u64
+    };
+    let modules = group_ops(reports.ops, GroupKey::Module).iter().filter(is_one_op).count();
+    finding(Problem::OpByOp { share, modules }, time_ps).filter(|_| modules >= MANY_MODULES)
+}
+
+/// How long the devices wait for the host in the median step, and what part of it that is. A stall in one step has
+/// another cause than what all steps have in common.
+fn usual_wait_for_host(steps: &StepReport, summary: &Summary) -> Option<(u128, f64)> {
+    let mut waits = Vec::new();
+    for step in steps.steps.iter().filter(|step| summary.covers(step)) {
+        let times = steps.times(step);
+        let whole = times.breakdown.plus(&times.gap);
+        waits.push((StepBound::sum_ps(&HOST_BOUNDS, &whole), whole.total_ps()));
+    }
+    let middle = waits.len().checked_sub(1)? / 2;
+    let (wait_ps, whole_ps) = *waits.select_nth_unstable(middle).1;
+    Some((wait_ps, wait_ps as f64 / whole_ps.max(1) as f64))
+}
+
+/// The time at stake is the host's own, which could overlap the wait.
+pub(super) fn host_sync(reports: &Reports) -> Option<Finding> {
+    let summary = reports.steps.summary().filter(|summary| reports.fetches.count >= summary.steps)?;
+    let (host_ps, _) = waste(Some(summary), &HOST_BOUNDS)?;
+    let time_ps = host_ps.min(reports.fetches.total_ps);
+    finding(Problem::HostSync, time_ps).filter(|_| time_ps as f64 >= WASTE_SHARE * summary.time.total_ps() as f64)
+}
+
+pub(super) fn idle_devices(reports: &Reports) -> Option<Finding> {
+    let active = reports.ops.active_devices();
+    let idle_ps: u128 = active.clone().filter_map(|device| device.idle_ps()).map(u128::from).sum();
+    let span_ps: u128 = active.clone().filter_map(|device| device.span_ps).map(u128::from).sum();
+    // A job's start is over once its steps run.
+    let warm_up_ps: u128 = reports.gaps.iter().map(|device| device.warm_up_ps).sum();
+    let [idle_ps, span_ps] = [idle_ps, span_ps].map(|time_ps| time_ps.saturating_sub(warm_up_ps));
+    let devices = Some(active.count() as u128).filter(|&devices| devices > 0)?;
+    let cause = main_cause(reports.gaps.iter(), is_own_work).filter(|cause| cause.is_much_of(idle_ps / devices));
+    let is_costly =
+        cause.as_ref().is_some_and(|cause| (cause.time_ps * devices) as f64 >= WASTE_SHARE * span_ps as f64);
+    let share = Some(idle_ps as f64 / span_ps as f64).filter(|share| *share >= LARGE_SHARE || is_costly)?;
+    let causes = HOST_BOUNDS.into_iter().chain([
+        StepBound::Peers,
+        StepBound::Class(Activity::Input),
+        StepBound::Class(Activity::Compile),
+    ]);
+    let bound =
+        reports.steps.summary().and_then(|summary| causes.max_by_key(|bound| bound.time_ps(&summary.mean_time)));
+    let for_peers = reports.gaps.iter().flat_map(|device| &device.gaps).filter(|gap| gap.reason == Reason::Peer);
+    let is_at_barriers = bound != Some(StepBound::Peers)
+        && for_peers.map(|gap| gap.total_ps).sum::<u128>() as f64 > MOSTLY_SHARE * idle_ps as f64;
+    let bound = if is_at_barriers { Some(StepBound::Class(Activity::Collectives)) } else { bound };
+    let is_unrecorded = (unrecorded_ps(reports.gaps) * devices) as f64 > MOSTLY_SHARE * idle_ps as f64;
+    let bound = if is_unrecorded { Some(StepBound::Class(Activity::Idle)) } else { bound };
+    finding(Problem::IdleDevices { share, bound, cause }, idle_ps / devices)
+}
+
+/// Input, compilation and launches have findings of their own.
+fn is_own_work(class: Activity) -> bool {
+    !matches!(class, Activity::Input | Activity::Compile | Activity::KernelLaunch)
+}
+
+/// Where the host runs the ops itself, what it does between them.
+pub(super) fn host_without_devices(reports: &Reports) -> Option<Finding> {
+    reports.ops.active_devices().next().is_none().then_some(())?;
+    let whole_ps =
+        reports.inventory.planes.iter().filter_map(|plane| plane.timespan).reduce(Timespan::hull)?.duration_ps();
+    let share = |time_ps: u128| time_ps as f64 / whole_ps as f64;
+    let unrecorded_ps = unrecorded_ps(reports.gaps);
+    match main_cause(reports.gaps.iter(), is_own_work) {
+        Some(cause) if share(cause.time_ps) >= LARGE_SHARE && cause.time_ps >= unrecorded_ps => {
+            let time_ps = cause.time_ps;
+            finding(Problem::HostStall { share: share(time_ps), cause }, time_ps)
+        }
+        _ => finding(Problem::UnrecordedTime { share: share(unrecorded_ps) }, unrecorded_ps)
+            .filter(|_| share(unrecorded_ps) >= LARGE_SHARE),
+    }
+}

@@ -1,0 +1,131 @@
+//! The rules. Each is a pure function of the reports.
+
+mod compiler;
+mod devices;
+mod host;
+mod peers;
+
+use super::problem::{Finding, Problem};
+use crate::convert::functions::FunctionTime;
+use crate::convert::gaps::DeviceGaps;
+use crate::convert::inventory::Inventory;
+use crate::convert::lints::Lint;
+use crate::convert::memory::MemoryReport;
+use crate::convert::ops::OpStats;
+use crate::convert::pipelines::Stage;
+use crate::convert::steps::{StepBound, StepReport, Summary};
+use crate::timeline::Activity;
+use crate::xplane::Timespan;
+use compiler::{compilation, recompilation};
+use devices::{copies, evaluation, memory_bound, nearly_full, no_device_data, unused_devices, work_outside_steps};
+use host::{host_sync, host_without_devices, idle_devices, input_bound, launch_bound, op_by_op};
+use peers::{communication, straggler};
+
+/// Nobody acts on more at once.
+const MOST_FINDINGS: usize = 5;
+/// Waiting, copying or compiling is worth a finding from this part of the time.
+const WASTE_SHARE: f64 = 0.1;
+/// Idle devices, and ops at the memory's limit, are in every job. They are worth a finding from this part of the time.
+const LARGE_SHARE: f64 = 0.3;
+
+/// The host's waits for results.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Fetches {
+    pub count: usize,
+    pub total_ps: u128,
+}
+
+pub(super) struct Reports<'r> {
+    pub inventory: &'r Inventory,
+    pub steps: &'r StepReport,
+    pub ops: &'r OpStats,
+    pub memory: &'r MemoryReport,
+    pub functions: &'r [FunctionTime],
+    pub stages: &'r [Stage],
+    pub fetches: Fetches,
+    /// They are left out if the devices are hardly ever idle.
+    pub gaps: &'r [DeviceGaps],
+    pub lints: &'r [Lint],
+}
+
+const RULES: [fn(&Reports) -> Option<Finding>; 14] = [
+    |reports| no_device_data(reports.inventory),
+    input_bound,
+    host_sync,
+    op_by_op,
+    launch_bound,
+    communication,
+    straggler,
+    copies,
+    |reports| recompilation(reports).or_else(|| compilation(reports)),
+    work_outside_steps,
+    evaluation,
+    memory_bound,
+    nearly_full,
+    host_without_devices,
+];
+
+pub(super) fn of_inventory(inventory: &Inventory) -> Vec<Finding> {
+    no_device_data(inventory).into_iter().chain(unused_devices(inventory, u64::MAX)).collect()
+}
+
+/// The gravest few.
+pub(super) fn of_reports(reports: &Reports) -> Vec<Finding> {
+    let mut findings: Vec<Finding> = RULES.iter().filter_map(|rule| rule(reports)).collect();
+    let idle = idle_devices(reports).filter(|idle| !findings.iter().any(|finding| explains(finding, idle)));
+    findings.extend(idle);
+    let devices = reports.ops.active_devices().count().max(1) as u128;
+    findings.extend(reports.lints.iter().map(|lint| Finding {
+        at_stake_ps: lint.time_ps.map(|time_ps| (time_ps / devices).try_into().unwrap_or(u64::MAX)),
+        problem: Problem::Hlo(lint.clone()),
+    }));
+    // That ops are limited by memory says less than why they move so much.
+    let is_explained = reports.lints.iter().any(|lint| lint.time_share >= Some(LARGE_SHARE));
+    findings.retain(|finding| !(is_explained && matches!(finding.problem, Problem::MemoryBound { .. })));
+    findings.sort_by_key(|finding| std::cmp::Reverse(finding.rank()));
+    // More devices help only once the job makes use of those that it has.
+    let steps = reports.steps.steps.iter().map(|step| step.extent).reduce(Timespan::hull);
+    let limits_ps = findings.iter().filter_map(|finding| finding.at_stake_ps).chain(steps.map(Timespan::duration_ps));
+    findings.extend(unused_devices(reports.inventory, limits_ps.min().unwrap_or(u64::MAX)));
+    findings.truncate(MOST_FINDINGS);
+    findings
+}
+
+/// Whether a finding says why the devices are idle.
+fn explains(finding: &Finding, idle: &Finding) -> bool {
+    match (&finding.problem, &idle.problem) {
+        (_, Problem::IdleDevices { bound: Some(StepBound::Peers), .. }) => false,
+        // A TPU runs no op while it waits at a barrier.
+        (
+            Problem::ExposedCommunication { .. },
+            Problem::IdleDevices { bound: Some(StepBound::Class(Activity::Collectives)), .. },
+        ) => true,
+        (Problem::Recompilation { .. } | Problem::Compilation { .. } | Problem::Straggler { .. }, _) => {
+            finding.at_stake_ps >= idle.at_stake_ps.map(|idle_ps| idle_ps / 2)
+        }
+        (Problem::InputBound { .. } | Problem::LaunchBound { .. } | Problem::OpByOp { .. }, idle) => {
+            let own_cause = if let Problem::IdleDevices { cause, .. } = idle { cause.as_ref() } else { None };
+            own_cause.is_none_or(|cause| cause.time_ps <= finding.at_stake_ps.unwrap_or(0).into())
+        }
+        _ => false,
+    }
+}
+
+fn finding(problem: Problem, at_stake_ps: u128) -> Option<Finding> {
+    Some(Finding { problem, at_stake_ps: Some(at_stake_ps.try_into().unwrap_or(u64::MAX)) })
+}
+
+/// The time of some classes and its part of the steps, if that is worth a finding.
+fn waste(summary: Option<&Summary>, bounds: &[StepBound]) -> Option<(u128, f64)> {
+    let summary = summary?;
+    let share = summary.share(bounds);
+    (share >= WASTE_SHARE).then_some((StepBound::sum_ps(bounds, &summary.time), share))
+}
+
+fn waste_in(steps: &StepReport, activity: Activity) -> Option<(u128, f64)> {
+    waste(steps.summary(), &[StepBound::Class(activity)])
+}
+
+pub(super) fn waits_for_input(steps: &StepReport) -> bool {
+    waste_in(steps, Activity::Input).is_some()
+}

@@ -1,0 +1,44 @@
+//! The rules on devices that wait for each other.
+
+use super::{Finding, Problem, Reports, WASTE_SHARE, finding, waste_in};
+use crate::convert::findings::idle::{IdleCause, main_cause};
+use crate::convert::gaps::DeviceGaps;
+use crate::convert::steps::Member;
+use crate::timeline::Activity;
+
+/// The wait for a straggler is that finding's.
+pub(super) fn communication(reports: &Reports) -> Option<Finding> {
+    let (time_ps, share) = waste_in(reports.steps, Activity::Collectives)?;
+    let summary = reports.steps.summary()?;
+    let devices = &reports.steps.devices;
+    let waiting = devices.iter().filter(|device| !device.is_straggler).count() as u128;
+    let late_ps = straggler(reports).and_then(|finding| finding.at_stake_ps).map_or(0, u128::from);
+    let own_ps = time_ps.saturating_sub(late_ps * waiting / devices.len().max(1) as u128);
+    finding(Problem::ExposedCommunication { share }, own_ps)
+        .filter(|_| own_ps as f64 >= WASTE_SHARE * summary.time.total_ps() as f64)
+}
+
+/// A host is named if all its devices are late, and else the latest device.
+pub(super) fn straggler(reports: &Reports) -> Option<Finding> {
+    let steps = reports.steps;
+    let latest = |members: &[Member]| {
+        members.iter().rev().filter(|member| member.is_straggler).max_by_key(|member| member.late_ps).cloned()
+    };
+    let is_wholly_late =
+        |host: &Member| steps.devices.iter().all(|device| device.host != host.host || device.is_straggler);
+    let member = latest(&steps.hosts)
+        .filter(is_wholly_late)
+        .or_else(|| latest(&steps.devices))
+        .or_else(|| latest(&steps.hosts))?;
+    let time_ps = u128::from(member.late_ps?) * steps.summary()?.steps as u128;
+    let is_own =
+        |gaps: &&DeviceGaps| gaps.process == member.host && (member.device.is_none() || gaps.device == member.device);
+    let cause = main_cause(reports.gaps.iter().filter(is_own), |_| true);
+    // What its peers wait for too makes it no later than them.
+    let shared_ps = main_cause(reports.gaps.iter().filter(|gaps| !is_own(gaps)), |_| true)
+        .filter(|theirs| cause.as_ref().is_some_and(|own| own.name == theirs.name))
+        .map_or(0, |theirs| theirs.time_ps);
+    let cause = cause.map(|own| IdleCause { time_ps: own.time_ps.saturating_sub(shared_ps), ..own });
+    let cause = cause.filter(|cause| cause.is_much_of(time_ps));
+    finding(Problem::Straggler { member, has_other_hosts: steps.hosts.len() > 1, cause }, time_ps)
+}
