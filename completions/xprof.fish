@@ -47,10 +47,10 @@ complete -c xprof -n "__fish_xprof_using_subcommand inspect" -l steps -d 'Only t
 complete -c xprof -n "__fish_xprof_using_subcommand inspect" -l step-marker -d 'Each event, module or op with a name in which this is found is a step' -r
 complete -c xprof -n "__fish_xprof_using_subcommand inspect" -l class -d 'The host\'s events with a name in which REGEX is found are of this class, as in input=load_batch; may be repeated' -r
 complete -c xprof -n "__fish_xprof_using_subcommand inspect" -l threads -d 'Threads to use [default: one per core; at most eight per core]; the output is the same with any number' -r
-complete -c xprof -n "__fish_xprof_using_subcommand inspect" -l format -d 'The format of the report [default: as the name of -o ends, else text]' -r -f -a "text\t''
-json\t''
-csv\t''
-markdown\t''"
+complete -c xprof -n "__fish_xprof_using_subcommand inspect" -l format -d 'The format of the report [default: as the name of -o ends, else text]' -r -f -a "text\t'For a terminal'
+json\t'One object, with totals, rows and notes'
+csv\t'The rows alone'
+markdown\t'For a pull request or a wiki'"
 complete -c xprof -n "__fish_xprof_using_subcommand inspect" -s o -l output -d 'Write to this file, atomically; its ending sets the format, and a last .gz or .zst compresses' -r -F
 complete -c xprof -n "__fish_xprof_using_subcommand inspect" -l top -d 'Only the first N rows, or all [default: 20 in text, else all]' -r
 complete -c xprof -n "__fish_xprof_using_subcommand inspect" -l sort -d 'Sort by a column: numbers fall and text rises, unless :asc or :desc follows' -r
@@ -58,7 +58,7 @@ complete -c xprof -n "__fish_xprof_using_subcommand inspect" -l lines -d 'List t
 complete -c xprof -n "__fish_xprof_using_subcommand inspect" -l events -d 'List the events, with all their stats'
 complete -c xprof -n "__fish_xprof_using_subcommand inspect" -l diagnose -d 'Also run the rules that need steps, ops, HLO and memory, which takes longer; PROFILE may then be an XLA dump'
 complete -c xprof -n "__fish_xprof_using_subcommand inspect" -s q -l quiet -d 'No notes and no progress bar on standard error'
-complete -c xprof -n "__fish_xprof_using_subcommand inspect" -s h -l help -d 'Print help'
+complete -c xprof -n "__fish_xprof_using_subcommand inspect" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c xprof -n "__fish_xprof_using_subcommand inspect" -s V -l version -d 'Print version'
 complete -c xprof -n "__fish_xprof_using_subcommand devcaps" -l set -d 'Write a copy of the profile to -o, with this capability on the selected devices; may be repeated' -r
 complete -c xprof -n "__fish_xprof_using_subcommand devcaps" -l host -d 'Only this host, by name or regex; may be repeated' -r
@@ -70,10 +70,10 @@ complete -c xprof -n "__fish_xprof_using_subcommand devcaps" -l steps -d 'Only t
 complete -c xprof -n "__fish_xprof_using_subcommand devcaps" -l step-marker -d 'Each event, module or op with a name in which this is found is a step' -r
 complete -c xprof -n "__fish_xprof_using_subcommand devcaps" -l class -d 'The host\'s events with a name in which REGEX is found are of this class, as in input=load_batch; may be repeated' -r
 complete -c xprof -n "__fish_xprof_using_subcommand devcaps" -l threads -d 'Threads to use [default: one per core; at most eight per core]; the output is the same with any number' -r
-complete -c xprof -n "__fish_xprof_using_subcommand devcaps" -l format -d 'The format of the report [default: as the name of -o ends, else text]' -r -f -a "text\t''
-json\t''
-csv\t''
-markdown\t''"
+complete -c xprof -n "__fish_xprof_using_subcommand devcaps" -l format -d 'The format of the report [default: as the name of -o ends, else text]' -r -f -a "text\t'For a terminal'
+json\t'One object, with totals, rows and notes'
+csv\t'The rows alone'
+markdown\t'For a pull request or a wiki'"
 complete -c xprof -n "__fish_xprof_using_subcommand devcaps" -s o -l output -d 'Write to this file, atomically; its ending sets the format, and a last .gz or .zst compresses' -r -F
 complete -c xprof -n "__fish_xprof_using_subcommand devcaps" -l top -d 'Only the first N rows, or all [default: 20 in text, else all]' -r
 complete -c xprof -n "__fish_xprof_using_subcommand devcaps" -l sort -d 'Sort by a column: numbers fall and text rises, unless :asc or :desc follows' -r
@@ -108,10 +108,10 @@ complete -c xprof -n "__fish_xprof_using_subcommand op-stats" -l steps -d 'Only 
 complete -c xprof -n "__fish_xprof_using_subcommand op-stats" -l step-marker -d 'Each event, module or op with a name in which this is found is a step' -r
 complete -c xprof -n "__fish_xprof_using_subcommand op-stats" -l class -d 'The host\'s events with a name in which REGEX is found are of this class, as in input=load_batch; may be repeated' -r
 complete -c xprof -n "__fish_xprof_using_subcommand op-stats" -l threads -d 'Threads to use [default: one per core; at most eight per core]; the output is the same with any number' -r
-complete -c xprof -n "__fish_xprof_using_subcommand op-stats" -l format -d 'The format of the report [default: as the name of -o ends, else text]' -r -f -a "text\t''
-json\t''
-csv\t''
-markdown\t''"
+complete -c xprof -n "__fish_xprof_using_subcommand op-stats" -l format -d 'The format of the report [default: as the name of -o ends, else text]' -r -f -a "text\t'For a terminal'
+json\t'One object, with totals, rows and notes'
+csv\t'The rows alone'
+markdown\t'For a pull request or a wiki'"
 complete -c xprof -n "__fish_xprof_using_subcommand op-stats" -s o -l output -d 'Write to this file, atomically; its ending sets the format, and a last .gz or .zst compresses' -r -F
 complete -c xprof -n "__fish_xprof_using_subcommand op-stats" -l top -d 'Only the first N rows, or all [default: 20 in text, else all]' -r
 complete -c xprof -n "__fish_xprof_using_subcommand op-stats" -l sort -d 'Sort by a column: numbers fall and text rises, unless :asc or :desc follows' -r
@@ -135,10 +135,10 @@ complete -c xprof -n "__fish_xprof_using_subcommand step-events" -l steps -d 'On
 complete -c xprof -n "__fish_xprof_using_subcommand step-events" -l step-marker -d 'Each event, module or op with a name in which this is found is a step' -r
 complete -c xprof -n "__fish_xprof_using_subcommand step-events" -l class -d 'The host\'s events with a name in which REGEX is found are of this class, as in input=load_batch; may be repeated' -r
 complete -c xprof -n "__fish_xprof_using_subcommand step-events" -l threads -d 'Threads to use [default: one per core; at most eight per core]; the output is the same with any number' -r
-complete -c xprof -n "__fish_xprof_using_subcommand step-events" -l format -d 'The format of the report [default: as the name of -o ends, else text]' -r -f -a "text\t''
-json\t''
-csv\t''
-markdown\t''"
+complete -c xprof -n "__fish_xprof_using_subcommand step-events" -l format -d 'The format of the report [default: as the name of -o ends, else text]' -r -f -a "text\t'For a terminal'
+json\t'One object, with totals, rows and notes'
+csv\t'The rows alone'
+markdown\t'For a pull request or a wiki'"
 complete -c xprof -n "__fish_xprof_using_subcommand step-events" -s o -l output -d 'Write to this file, atomically; its ending sets the format, and a last .gz or .zst compresses' -r -F
 complete -c xprof -n "__fish_xprof_using_subcommand step-events" -l top -d 'Only the first N rows, or all [default: 20 in text, else all]' -r
 complete -c xprof -n "__fish_xprof_using_subcommand step-events" -l sort -d 'Sort by a column: numbers fall and text rises, unless :asc or :desc follows' -r
@@ -195,10 +195,10 @@ complete -c xprof -n "__fish_xprof_using_subcommand memory" -l steps -d 'Only th
 complete -c xprof -n "__fish_xprof_using_subcommand memory" -l step-marker -d 'Each event, module or op with a name in which this is found is a step' -r
 complete -c xprof -n "__fish_xprof_using_subcommand memory" -l class -d 'The host\'s events with a name in which REGEX is found are of this class, as in input=load_batch; may be repeated' -r
 complete -c xprof -n "__fish_xprof_using_subcommand memory" -l threads -d 'Threads to use [default: one per core; at most eight per core]; the output is the same with any number' -r
-complete -c xprof -n "__fish_xprof_using_subcommand memory" -l format -d 'The format of the report [default: as the name of -o ends, else text]' -r -f -a "text\t''
-json\t''
-csv\t''
-markdown\t''"
+complete -c xprof -n "__fish_xprof_using_subcommand memory" -l format -d 'The format of the report [default: as the name of -o ends, else text]' -r -f -a "text\t'For a terminal'
+json\t'One object, with totals, rows and notes'
+csv\t'The rows alone'
+markdown\t'For a pull request or a wiki'"
 complete -c xprof -n "__fish_xprof_using_subcommand memory" -s o -l output -d 'Write to this file, atomically; its ending sets the format, and a last .gz or .zst compresses' -r -F
 complete -c xprof -n "__fish_xprof_using_subcommand memory" -l top -d 'Only the first N rows, or all [default: 20 in text, else all]' -r
 complete -c xprof -n "__fish_xprof_using_subcommand memory" -l sort -d 'Sort by a column: numbers fall and text rises, unless :asc or :desc follows' -r
@@ -236,10 +236,10 @@ complete -c xprof -n "__fish_xprof_using_subcommand diff" -l steps -d 'Only thes
 complete -c xprof -n "__fish_xprof_using_subcommand diff" -l step-marker -d 'Each event, module or op with a name in which this is found is a step' -r
 complete -c xprof -n "__fish_xprof_using_subcommand diff" -l class -d 'The host\'s events with a name in which REGEX is found are of this class, as in input=load_batch; may be repeated' -r
 complete -c xprof -n "__fish_xprof_using_subcommand diff" -l threads -d 'Threads to use [default: one per core; at most eight per core]; the output is the same with any number' -r
-complete -c xprof -n "__fish_xprof_using_subcommand diff" -l format -d 'The format of the report [default: as the name of -o ends, else text]' -r -f -a "text\t''
-json\t''
-csv\t''
-markdown\t''"
+complete -c xprof -n "__fish_xprof_using_subcommand diff" -l format -d 'The format of the report [default: as the name of -o ends, else text]' -r -f -a "text\t'For a terminal'
+json\t'One object, with totals, rows and notes'
+csv\t'The rows alone'
+markdown\t'For a pull request or a wiki'"
 complete -c xprof -n "__fish_xprof_using_subcommand diff" -s o -l output -d 'Write to this file, atomically; its ending sets the format, and a last .gz or .zst compresses' -r -F
 complete -c xprof -n "__fish_xprof_using_subcommand diff" -l top -d 'Only the first N rows, or all [default: 20 in text, else all]' -r
 complete -c xprof -n "__fish_xprof_using_subcommand diff" -l sort -d 'Sort by a column: numbers fall and text rises, unless :asc or :desc follows' -r

@@ -10,7 +10,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use regex::Regex;
-use shapes::SHAPES;
+use shapes::{EXTREMES, SHAPES};
 use wait4::Wait4;
 use xprof::xplane::{Source, Space};
 
@@ -42,6 +42,7 @@ struct Options {
     bench: bool,
 }
 
+const MOST_EXTREME_MEGABYTES: usize = 10;
 const PROFILE: &str = "run/host.xplane.pb";
 
 /// Each gets the profile as its last argument.
@@ -52,7 +53,7 @@ const COMMANDS: &str = "inspect; inspect --diagnose; inspect --lines; inspect --
     op-stats --by iterator; op-stats --by function; op-stats --by gap; op-stats --by stack; op-stats --by layer; \
     op-stats --by phase; op-stats --by collective; op-stats --launch-delay; step-events --steps 3 --timeline; \
     memory --by layer; export --format pgle; diff --force --save-baseline base.json; step-events; step-events --format json; step-events --by device; \
-    step-events --by host; step-events --events; hlo-graph --list --timed; hlo-graph --format dot; \
+    step-events --by host; step-events --events; hlo-graph --list --timed; hlo-graph --format dot; hlo-graph --all; \
     hlo-graph --format svg; hlo-graph --format html; hlo-graph --format json; hlo-graph --format long-txt; \
     hlo-graph --format short-txt; hlo-graph --format pb; memory; memory --by allocation; memory --by module; \
     memory --by buffer; export --format chrome; export --format perfetto; export --format pprof; \
@@ -128,7 +129,8 @@ fn read_with_library(path: &Path) -> Result<()> {
 fn main() -> Result<()> {
     let options = Options::parse();
     if let [name, megabytes, path] = &options.build[..] {
-        let (_, shape) = SHAPES.into_iter().find(|(known, _)| known == name).context("no such shape")?;
+        let (_, shape) =
+            SHAPES.into_iter().chain(EXTREMES).find(|(known, _)| known == name).context("no such shape")?;
         return Ok(std::fs::write(path, shapes::build(shape, megabytes.parse::<usize>()? * 1_000_000))?);
     }
     if let Some(path) = &options.read {
@@ -138,7 +140,8 @@ fn main() -> Result<()> {
         time_all(&recorded.to_string_lossy(), &options, |path| Ok(std::fs::copy(recorded, path).map(drop)?))?;
     }
     for megabytes in options.megabytes.iter().filter(|_| options.profile.is_empty()) {
-        for (name, _) in SHAPES {
+        let extremes = EXTREMES.into_iter().filter(|_| *megabytes <= MOST_EXTREME_MEGABYTES);
+        for (name, _) in SHAPES.into_iter().chain(extremes) {
             time_all(name, &options, |path| {
                 let mut builder = Command::new(std::env::current_exe()?);
                 let status = builder.args(["--build", name, &megabytes.to_string()]).arg(path).status()?;

@@ -21,6 +21,6 @@ pub(super) fn escape(text: &str) -> String {
 }
 
 /// JSON that cannot end the script element that it is in.
-pub(super) fn embedded_json(value: &serde_json::Value) -> String {
-    value.to_string().replace('<', "\\u003c")
+pub(super) fn embedded_json(value: &impl serde::Serialize) -> String {
+    serde_json::to_string(value).unwrap_or_default().replace('<', "\\u003c")
 }

@@ -50,13 +50,31 @@ pub(super) fn shorten_calls(stack: &str, width: usize) -> String {
     places.sort_by_key(|&place| frames[place].contains(".py:"));
     for place in places {
         if !fits(&frames) {
-            frames[place] = frames[place].rsplit_once(" (").map_or(frames[place], |(function, _)| function);
+            frames[place] = without_file(frames[place]);
         }
     }
-    while !fits(&frames) && frames.len() > 2 + usize::from(frames[1] == "…") {
-        frames.splice(1..2 + usize::from(frames[1] == "…"), ["…"]);
+    if !fits(&frames) && frames.len() > 2 {
+        frames[1] = "…";
+    }
+    while !fits(&frames) && frames.len() > 3 {
+        frames.remove(2);
     }
     cut(&frames.join(" > "), width, width / 2)
+}
+
+fn without_file(frame: &str) -> &str {
+    frame.rsplit_once(" (").map_or(frame, |(function, _)| function)
+}
+
+/// Fits a name or a stack in a box of a timeline, which can be very narrow. The last resort is the innermost function.
+pub(super) fn box_label(stack: &str, width: usize) -> String {
+    let functions: Vec<&str> = stack.split(" > ").map(without_file).collect();
+    let innermost = functions.last().copied().unwrap_or_default();
+    // A number at the end tells ops apart.
+    let head =
+        if innermost.ends_with(|last: char| last.is_ascii_digit()) { width / 2 } else { width.saturating_sub(1) };
+    let fitting = [stack.into(), functions.join(" > ")].into_iter().find(|label: &String| label.width() <= width);
+    fitting.unwrap_or_else(|| cut(innermost, width, head))
 }
 
 /// Keeps `head` cells of the start, and fills the rest of `width` from the end.
@@ -142,6 +160,13 @@ mod tests {
         assert_eq!(shorten_calls(stack, 36), "load_batch > … > normalize > astype");
         assert_eq!(shorten_calls(stack, 25), "load_batch > … > astype");
         assert_eq!(shorten_calls("(nothing recorded)", 12), "(nothi…rded)");
+    }
+
+    #[test]
+    fn a_narrow_box_has_the_start_of_the_innermost_function() {
+        let labels = [20, 9, 6].map(|width| box_label("load (job.py:21) > normalize (job.py:17)", width));
+        assert_eq!(labels, ["load > normalize", "normalize", "norma…"]);
+        assert_eq!(box_label("loop_fusion.12", 8), "loop….12");
     }
 
     #[test]

@@ -6,7 +6,7 @@ use anstyle::Style;
 use anyhow::Result;
 use unicode_width::UnicodeWidthStr;
 
-use super::names::{cut, printable};
+use super::names::{box_label, cut, printable};
 use super::table::{Table, column};
 use super::units::{self, counted, some_of};
 use super::{Format, Options, Report, stack};
@@ -56,6 +56,7 @@ impl Scale {
         self,
         classes: &[Option<Activity>],
         named: impl Iterator<Item = (Timespan, &'n str, Activity)>,
+        label: fn(&str, usize) -> String,
         has_color: bool,
     ) -> String {
         let style = |class: Activity| if has_color { stack::style(stack::glyph(class)) } else { Style::new() };
@@ -75,7 +76,7 @@ impl Scale {
             let to = self.place(span.end_ps()).round() as usize;
             if to >= from + LEAST_NAMED_CELLS {
                 let room = to - from - 2;
-                let name = cut(&printable(name), room, room / 2);
+                let name = label(&printable(name), room);
                 row += &glyphs(&classes[drawn..from]);
                 row += &painted(&format!("[{name}{}]", "─".repeat(room.saturating_sub(name.width()))), class);
                 drawn = to;
@@ -90,20 +91,27 @@ impl Scale {
         let blank = vec![None; self.cells];
         let mut rows = Vec::new();
         if track.is_device {
-            rows.push(self.row(&self.classes(track.marks.iter()), std::iter::empty(), has_color));
+            rows.push(self.row(&self.classes(track.marks.iter()), std::iter::empty(), box_label, has_color));
         }
         for row in 0..depth {
             let marks = track.marks.iter().filter(|mark| mark.row == row);
             let named = marks.clone().filter(|mark| mark.count == 1).map(|mark| (mark.span, &*mark.name, mark.class));
             // Deep in a stack, a row of nothing but glyphs would say no more than the one above it.
             let behind = if track.is_device || row > 0 { blank.clone() } else { self.classes(marks) };
-            rows.push(self.row(&behind, named, has_color));
+            rows.push(self.row(&behind, named, box_label, has_color));
         }
-        let labels: Vec<String> = track.gaps.iter().map(|(_, cause, _)| format!("idle: {cause}")).collect();
-        let gaps = track.gaps.iter().zip(&labels).map(|((span, _, class), label)| (*span, label.as_str(), *class));
-        rows.push(self.row(&blank, gaps, has_color));
+        let gaps = track.gaps.iter().map(|(span, cause, class)| (*span, cause.as_str(), *class));
+        rows.push(self.row(&blank, gaps, gap_label, has_color));
         rows.retain(|row| !row.is_empty());
         rows
+    }
+}
+
+fn gap_label(cause: &str, cells: usize) -> String {
+    const START: &str = "idle: ";
+    match cells.checked_sub(START.len()).filter(|&room| room >= LEAST_NAMED_CELLS) {
+        Some(room) => format!("{START}{}", box_label(cause, room)),
+        None => box_label("idle", cells),
     }
 }
 
@@ -112,8 +120,10 @@ pub(crate) fn write_lanes(timeline: &StepTimeline, options: &Options, out: &mut 
     let cells = options.width.unwrap_or(WIDTH_WITHOUT_TERMINAL).saturating_sub(NAME_CELLS + 1).max(LEAST_LANE_CELLS);
     let scale = Scale { span, cells };
     let has_color = options.color && options.format == Format::Text;
-    let steps =
-        some_of(timeline.steps.iter().map(|(name, _)| name)).map_or(String::new(), |names| format!(", in {names}"));
+    let mut names: Vec<&String> = timeline.steps.iter().map(|(name, _)| name).collect();
+    // Steps without numbers all have the name of their kind.
+    names.dedup();
+    let steps = some_of(names).map_or(String::new(), |names| format!(", in {names}"));
     let [start, length, cell] =
         [span.begin_ps() as f64, span.duration_ps() as f64, span.duration_ps() as f64 / cells as f64].map(units::time);
     let mut lines = vec![format!("{length} from {start}{}. A character is {cell}.", printable(&steps))];

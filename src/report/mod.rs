@@ -59,9 +59,10 @@ impl Request {
         Self { profiles: profiles.into_iter().map(Into::into).collect(), ..Self::default() }
     }
 
-    /// For profiles in memory, one for each host, such as those of a [`SpaceBuilder`](crate::xplane::SpaceBuilder).
-    pub fn of_bytes(hosts: impl IntoIterator<Item = Vec<u8>>) -> Self {
-        Self { sources: hosts.into_iter().map(Source::from).collect(), ..Self::default() }
+    /// For plain profiles that have no path, one for each host, such as the bytes of a
+    /// [`SpaceBuilder`](crate::xplane::SpaceBuilder).
+    pub fn of_sources(hosts: impl IntoIterator<Item = impl Into<Source>>) -> Self {
+        Self { sources: hosts.into_iter().map(Into::into).collect(), ..Self::default() }
     }
 
     /// Writes a report, and returns the notes that the command line shows on standard error.

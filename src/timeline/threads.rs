@@ -121,6 +121,8 @@ pub(crate) struct Threads<'t> {
     /// In timeline order, once the scan has ended.
     pub markers: Vec<Marker<'t>>,
     pub dispatches: Vec<Dispatch>,
+    /// Whether any launch of an accelerator's work is recorded, once the scan has ended.
+    pub has_launches: bool,
     /// The ids and times of some launches.
     pub(super) launch_samples: Vec<(u64, i64)>,
     /// The direction of each copy by its correlation id, as the name of its launch has it. Sorted at the end.
@@ -302,6 +304,8 @@ impl<'t> ThreadReader<'t> {
         threads.markers.sort();
         threads.copies.sort_unstable();
         threads.traits = self.traits.iter().map(|bits| bits.load(Relaxed)).collect();
+        let launches_kernels = threads.traits.iter().any(|bits| bits & Trait::Launch as u8 != 0);
+        threads.has_launches = launches_kernels || self.named.contains(&Named::EnqueueProgram);
     }
 }
 

@@ -169,10 +169,71 @@ impl Iterator for Message<'_> {
     }
 }
 
+/// Appends a number. With prost's encoder, which asks for room for each byte, a Perfetto export takes a third longer.
+#[inline(always)]
+pub(crate) fn push_varint(mut value: u64, out: &mut Vec<u8>) {
+    while value >= 0x80 {
+        out.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    out.push(value as u8);
+}
+
+/// Appends a field that is an integer.
+#[inline(always)]
+pub(crate) fn push_uint(number: u32, value: u64, out: &mut Vec<u8>) {
+    push_varint(u64::from(number) << 3, out);
+    push_varint(value, out);
+}
+
+/// Appends a field of eight bytes.
+#[inline(always)]
+pub(crate) fn push_fixed64(number: u32, bits: u64, out: &mut Vec<u8>) {
+    push_varint(u64::from(number) << 3 | 1, out);
+    out.extend_from_slice(&bits.to_le_bytes());
+}
+
+/// Appends a string or an embedded message, which is what `push_body` appends.
+#[inline(always)]
+pub(crate) fn push_body<T>(number: u32, out: &mut Vec<u8>, push_body: impl FnOnce(&mut Vec<u8>) -> T) -> T {
+    push_varint(u64::from(number) << 3 | 2, out);
+    out.push(0);
+    let start = out.len();
+    let outcome = push_body(out);
+    let end = out.len();
+    match u8::try_from(end - start) {
+        Ok(length @ ..0x80) => out[start - 1] = length,
+        _ => {
+            // The length is written after the body, and then its bytes change places with the body.
+            push_varint((end - start) as u64, out);
+            let more_bytes = out.len() - end - 1;
+            out[start - 1] = out.remove(end);
+            out[start..].rotate_right(more_bytes);
+        }
+    }
+    outcome
+}
+
 /// The tag and length that go before the body of a string or an embedded message.
 pub(crate) fn body_header(number: u32, length: u64) -> Vec<u8> {
     let mut header = Vec::new();
-    prost::encoding::encode_key(number, prost::encoding::WireType::LengthDelimited, &mut header);
-    prost::encoding::encode_varint(length, &mut header);
+    push_varint(u64::from(number) << 3 | 2, &mut header);
+    push_varint(length, &mut header);
     header
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_body_of_any_length_is_framed_as_prost_frames_it() {
+        for length in [0, 127, 128, 16_383, 16_384, 3_000_000] {
+            let body: Vec<u8> = (0..length).map(|place: u32| place as u8).collect();
+            let [mut ours, mut theirs] = [vec![7], vec![7]];
+            push_body(23, &mut ours, |out| out.extend(&body));
+            prost::encoding::bytes::encode(23, &body, &mut theirs);
+            assert!(ours == theirs, "{length}");
+        }
+    }
 }

@@ -137,3 +137,21 @@ fn every_suggested_command_can_be_pasted_and_has_rows() {
         }
     }
 }
+
+#[test]
+fn one_stall_is_not_blamed_on_running_op_by_op() {
+    let mut profile = SpaceBuilder::new();
+    for (step, start_us) in (0..).zip([0, 1000, 22_000, 23_000, 24_000]) {
+        profile.host().line(1, "main").event("train", start_us * US, 1000 * US).stat(StepNum, step);
+        for op in 0..10 {
+            let mut stream = profile.gpu(0).line(1, "Stream");
+            let kernel = stream.event("add", (start_us + 100 * op) * US, 60 * US);
+            kernel.stat(HloOp, "add").stat(HloModule, "jit_add").stat(ProgramId, op);
+        }
+    }
+    profile.host().line(1, "main").event("checkpoint", 2000 * US, 20_000 * US);
+    let report = json_of(&profile, &["inspect", "--diagnose"]);
+    assert_eq!(rules(&report), ["idle-devices", "op-by-op"]);
+    assert_contains(&report["findings"][1]["evidence"].to_string(), "40% of a usual step");
+    assert_eq!(report["findings"][1]["at_stake_ps"], 5 * 400 * US);
+}

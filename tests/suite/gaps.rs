@@ -86,6 +86,53 @@ fn the_time_between_steps_belongs_to_the_step_before_it() {
 }
 
 #[test]
+fn the_missing_gap_after_the_last_step_lowers_no_figure_per_step() {
+    // Five periods are whole: the host logs for 175 µs in each, and saves for 5000 µs in one.
+    let report = gaps_of(&["--per-step"]);
+    assert_eq!((&report["steps"], &report["idle_ps"]), (&json!(5), &json!((195 + 5 + 1000) * US)));
+    let folder = tempfile::tempdir().unwrap();
+    let path = write_file(folder.path(), "host.xplane.pb", &saving_job().to_bytes());
+    let text = stdout(&["step-events", &path]);
+    assert_contains(text.lines().find(|line| line.contains("host_compute  ")).unwrap(), "1.18 ms");
+    let changes = crate::support::json(&["diff", &path, &path, "--by=gap"]);
+    assert!(columns(&changes, &["name", "new_ps"]).as_array().unwrap().contains(&json!(["log", 4 * 195 * US / 5])));
+}
+
+#[test]
+fn a_gap_after_a_step_without_a_number_is_after_the_last_one_that_has_one() {
+    let mut profile = SpaceBuilder::new();
+    for (place, start_us) in (0..).zip([0, 100, 200, 300, 1400]) {
+        let mut main = profile.host().line(1, "python");
+        match place {
+            3 => _ = main.event("evaluate", start_us * US, 90 * US).stat(IsRoot, 1),
+            _ => _ = main.event("train", start_us * US, 90 * US).stat(IsRoot, 1).stat(StepNum, 100 + place),
+        }
+        main.event("cuLaunchKernel", start_us * US, US).stat(CorrelationId, place + 1);
+        profile.gpu(0).line(1, "Stream").event("gemm", (start_us + 1) * US, 80 * US).stat(CorrelationId, place + 1);
+    }
+    let report = json_of(&profile, &["op-stats", "--by=gap", "--step-marker=train|evaluate"]);
+    assert_eq!(report["rows"][0]["after_step"], 102);
+}
+
+#[test]
+fn work_between_the_steps_counts_for_the_hardware_and_not_for_the_model() {
+    let mut profile = SpaceBuilder::new();
+    for step in 0..4 {
+        let plane = profile.tpu(0);
+        plane.stat(PeakTeraflops, 100.0);
+        plane.line(1, "Steps").event(step.to_string(), 1000 * step * US, 600 * US);
+        for (text, start_us, flops) in [("%train = f32[8] fusion()", 0, 3e10), ("%score = f32[8] fusion()", 700, 1e10)]
+        {
+            let op = crate::built::tpu_op(plane, text, "loop fusion", flops as _, 1000);
+            plane.line(3, "XLA Ops").event(&op, (1000 * step + start_us) * US, 200 * US);
+        }
+    }
+    let summary = json_of(&profile, &["step-events", "--peak-flops=100T"])["summary"].take();
+    let shares = ["hardware_flops_utilization", "model_flops_utilization"];
+    assert_eq!(shares.map(|key| (summary[key].as_f64().unwrap() * 1e6).round()), [400_000.0, 300_000.0]);
+}
+
+#[test]
 fn the_user_names_a_class_and_leaves_rows_out() {
     let flags = ["--class=input=^log$", "--exclude=checkpoint|launched"];
     assert_eq!(columns(&gaps_of(&flags), &["name", "class"]), json!([["log", "input"]]));

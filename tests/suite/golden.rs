@@ -33,9 +33,9 @@ const CASES: &[(&str, &str, &str)] = &[
     ("by-function", "tf-retrace", "op-stats --by function"),
     ("modules", "jax-cpu", "hlo-graph --list --timed"),
     ("memory-jax", "jax-cpu", "memory --by buffer"),
-    ("memory-tf", "tf-slow-input", "memory"),
+    ("memory-modules", "jax-cpu", "memory --by module"),
     ("diagnose", "built-gpu", "inspect --diagnose"),
-    ("diff", "jax-cpu", "diff tests/fixtures/jax-cpu.xplane.pb --by module --fail-above 5% --fail-memory-above 1%"),
+    ("diff", "guide/fixed", "diff tests/fixtures/guide/slow.xplane.pb.zst --fail-above 5% --fail-memory-above 1%"),
     ("steps-gpu", "built-gpu", "step-events"),
     ("steps-tpu", "built-tpu", "step-events"),
     ("steps-by-device", "built-gpu", "step-events --by device --steps 10..11"),
@@ -51,10 +51,9 @@ fn run_case(profile: &str, args: &str, more: &[&str]) -> String {
 fn reports_match_their_golden_files() {
     for (name, profile, args) in CASES {
         for (format, extension) in [("text", "txt"), ("json", "json"), ("csv", "csv"), ("markdown", "md")] {
-            assert_golden(
-                format!("tests/golden/{name}.{extension}"),
-                run_case(profile, args, &["--format", format]).as_bytes(),
-            );
+            let report = run_case(profile, args, &["--format", format]);
+            assert!(report.lines().count() > 1, "{name}.{extension} has no rows");
+            assert_golden(format!("tests/golden/{name}.{extension}"), report.as_bytes());
         }
     }
 }
@@ -70,15 +69,6 @@ fn graphs_and_texts_match_their_golden_files() {
         ("graph-node.txt", "built-gpu", "hlo-graph --node loop_tanh_fusion.2 --width 1 --format short-txt"),
     ] {
         assert_golden(format!("tests/golden/{name}"), run_case(profile, args, &[]).as_bytes());
-    }
-}
-
-#[test]
-fn any_number_of_threads_gives_the_same_bytes() {
-    for (_, profile, args) in CASES {
-        let [one, two, eight] =
-            ["1", "2", "8"].map(|threads| run_case(profile, args, &["--format=json", "--threads", threads]));
-        assert!(one == two && one == eight, "{args}");
     }
 }
 

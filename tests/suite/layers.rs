@@ -71,6 +71,16 @@ fn a_filter_sees_the_scopes_within_a_fusion_and_exclude_is_its_opposite() {
 }
 
 #[test]
+fn a_filter_picks_phases_and_layers_by_their_own_names() {
+    let times = |by: &str, flag: &str| columns(&json_of(&model(), &["op-stats", by, flag]), &["self_ps"]);
+    assert_eq!(times("--by=phase", "--filter=^recompute$"), json!([[0], [0], [300 * US], [0]]));
+    assert_eq!(times("--by=phase", "--exclude=^recompute$"), json!([[500 * US], [200 * US], [0], [0]]));
+    let unmatched = json_of(&model(), &["op-stats", "--by=layer", "--filter=nowhere"]);
+    assert_eq!(unmatched["rows"], json!([]));
+    crate::support::assert_contains(&unmatched["notes"].to_string(), "nowhere");
+}
+
+#[test]
 fn each_view_of_the_devices_adds_up_to_their_time_and_can_be_compared() {
     for profile in ["jax-cpu", "built-gpu", "built-tpu"].map(fixture) {
         for view in ["--by=stack", "--by=layer", "--by=phase"] {
@@ -87,7 +97,8 @@ fn each_view_of_the_devices_adds_up_to_their_time_and_can_be_compared() {
         ("--by=layer", "mlp", 2 * 385 * US),
         ("--by=phase", "other", 2 * 530 * US),
         ("--by=collective", "all-reduce of 33554432 B among 2", 210 * US),
-        ("--by=stack", "train > IteratorGetNextOp::DoCompute (host)", 375 * US),
+        // The three steps that lead to another wait for 200, 200 and 900 µs.
+        ("--by=stack", "train > IteratorGetNextOp::DoCompute (host)", 1300 * US / 3),
     ] {
         let changes = columns(&json(&["diff", baseline, &fixture("built-gpu"), view]), &["name", "base_ps", "new_ps"]);
         assert!(changes.as_array().unwrap().contains(&json!([name, time_ps, time_ps])), "{changes}");

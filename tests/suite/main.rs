@@ -14,6 +14,7 @@ mod golden;
 mod hlo;
 mod input;
 mod layers;
+mod library;
 mod memory;
 mod module_builder;
 mod mutation;

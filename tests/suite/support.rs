@@ -12,7 +12,8 @@ use xprof::xplane::{Source, SpaceBuilder};
 pub const US: i64 = 1_000_000;
 
 pub fn fixture(name: &str) -> String {
-    format!("tests/fixtures/{name}.xplane.pb")
+    let plain = format!("tests/fixtures/{name}.xplane.pb");
+    if Path::new(&plain).exists() { plain } else { plain + ".zst" }
 }
 
 pub fn command(args: &[&str]) -> Command {

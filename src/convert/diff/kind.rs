@@ -9,7 +9,7 @@ use super::baseline::one_line_per_entry;
 use super::keys::{Grouping, Rows};
 use super::statistics::Estimate;
 use crate::convert::Activity;
-use crate::convert::steps::{Step, StepReport, StepSource, Summary};
+use crate::convert::steps::{Breakdown, Step, StepReport, StepSource, Summary};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -72,10 +72,15 @@ impl Kind {
             (Statistic::MeanLoopPeriod, Estimate::mean(&loop_periods_ps)),
         ];
         let mut by_class = Activity::ALL.map(|class| (class, Vec::with_capacity(steps.len())));
-        for step in Step::with_periods(steps) {
+        // The last step of a capture lacks the gap after it, and gets the mean of the others.
+        let followed = Step::with_periods(steps);
+        let gaps = followed.iter().fold(Breakdown::default(), |sum, step| sum.plus(&report.times(step).gap));
+        let mean_gap = gaps.per(followed.len());
+        for step in steps {
             let times = report.times(step);
+            let whole = times.breakdown.plus(if step.period_ps.is_some() { &times.gap } else { &mean_gap });
             for (class, values_ps) in &mut by_class {
-                values_ps.push(times.breakdown.of(*class).saturating_add(times.gap.of(*class)));
+                values_ps.push(whole.of(*class));
             }
         }
         let means = by_class.iter().filter_map(|(class, values)| Some((class.name().into(), Estimate::mean(values)?)));

@@ -18,8 +18,6 @@ mod json;
 mod lanes;
 #[cfg(feature = "parquet")]
 mod parquet;
-#[cfg(feature = "parquet")]
-mod parquet_file;
 mod perfetto;
 mod pgle;
 mod planes;

@@ -50,7 +50,7 @@ impl EventFilter {
 pub(super) struct EventOp {
     /// As in [`Event::end_offset`].
     offset: u64,
-    site: u32,
+    pub site: u32,
     pub total_ps: u64,
     pub self_ps: u64,
 }
@@ -60,7 +60,7 @@ pub(super) struct Prepared<'p> {
     pub named: &'p NamedPlane<'p>,
     pub filter: EventFilter,
     pub lanes: Vec<Lanes>,
-    sites: Vec<Site>,
+    pub sites: Vec<Site>,
     /// The ops that their own events do not tell all of, by their offsets.
     revised: Vec<EventOp>,
 }
@@ -129,18 +129,10 @@ pub(super) fn with_planes<T>(
         let filter = EventFilter::new(host, named.plane, named.window.clone(), options)?;
         let lane_fold = (needs == Needs::Lanes).then_some(LaneFold { plane: named, filter: &filter });
         // A timeline names ops, and only a GPU's can depend on other events.
-        let op_fold = OpFold::new(
-            host,
-            named,
-            None,
-            if needs == Needs::OpTimes || named.kind == PlaneKind::Gpu {
-                |_| Revisions(Some(Vec::new()))
-            } else {
-                |_| Revisions(None)
-            },
-        );
+        let has_revisions = needs == Needs::OpTimes || named.kind == PlaneKind::Gpu;
+        let op_fold = has_revisions.then(|| OpFold::new(host, named, None, |_| Revisions(Vec::new())));
         let (lanes, flow) = named.scan(&(lane_fold, op_fold))?;
-        let mut revised = flow.sink.0.unwrap_or_default();
+        let mut revised = flow.map_or(Vec::new(), |flow| flow.sink.0);
         revised.sort_unstable_by_key(|op| op.offset);
         planes.push(Prepared {
             named,
@@ -153,13 +145,13 @@ pub(super) fn with_planes<T>(
     job(&planes)
 }
 
-/// Each op whose self time or whose instruction other events decide, if those are kept.
-struct Revisions(Option<Vec<EventOp>>);
+/// Each op whose self time or whose instruction other events decide.
+struct Revisions(Vec<EventOp>);
 
 impl OpSink for Revisions {
     fn add(&mut self, op: &TimedOp) {
-        if let Some(revised) = self.0.as_mut().filter(|_| op.is_revised || op.self_ps != op.total_ps) {
-            revised.push(EventOp { offset: op.offset, site: op.site, total_ps: op.total_ps, self_ps: op.self_ps });
+        if op.is_revised || op.self_ps != op.total_ps {
+            self.0.push(EventOp { offset: op.offset, site: op.site, total_ps: op.total_ps, self_ps: op.self_ps });
         }
     }
 
@@ -176,6 +168,11 @@ impl Fold for LaneFold<'_> {
     type Sums = Vec<Lanes>;
 
     fn wants(&self, _line: &Line) -> bool {
+        true
+    }
+
+    /// That makes all sites known before any is written.
+    fn needs_ops(&self) -> bool {
         true
     }
 

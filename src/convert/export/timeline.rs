@@ -11,9 +11,12 @@ use super::{ExportOptions, Written};
 use crate::convert::notes::{Note, Notes};
 use crate::convert::steps::{ModuleRuns, Step, outline};
 use crate::run::{Host, Run};
-use crate::timeline::{DeviceKind, Side};
+use crate::timeline::{DeviceKind, ModuleId, Side};
 use crate::xplane::StatType::{ConsumerId, CorrelationId, ProducerId};
 use crate::xplane::{Event, Order, Piece, PlaneKind, Timespan, Value};
+
+/// Room for one encoded event.
+const USUAL_EVENT_BYTES: usize = 192;
 
 /// Viewers keep nanoseconds, and drop a slice that overlaps another once they have rounded its start and its length.
 /// Rounding both ends down keeps every slice within its parent and clear of its neighbours.
@@ -108,6 +111,7 @@ struct PlaneWriter<'p> {
 }
 
 /// What one piece of a line becomes.
+#[derive(Default)]
 struct Chunk {
     line: usize,
     is_last: bool,
@@ -116,7 +120,22 @@ struct Chunk {
     ends: Vec<(Timespan, usize)>,
     /// The slices of the line's op and scope tracks.
     derived: [Vec<u8>; 2],
-    counts: (u64, u64),
+    event_count: u64,
+    aggregate_count: u64,
+}
+
+/// For the op track and for the scope track, the path of each site. There are none for a track that is not derived.
+type Paths<'p> = [Vec<Vec<&'p str>>; 2];
+
+/// The names of a line's op and scope tracks end in these.
+const DERIVED_SUFFIXES: [&str; 2] = [" ops", " scopes"];
+
+impl Counts {
+    /// Numbers some tracks of the latest process, and returns the first.
+    fn reserve(&mut self, threads: u32) -> Track {
+        self.threads += threads;
+        Track { process: self.processes, thread: self.threads - threads + 1 }
+    }
 }
 
 impl<'p> PlaneWriter<'p> {
@@ -125,74 +144,83 @@ impl<'p> PlaneWriter<'p> {
     }
 
     fn write<F: TraceFormat<'p>>(&self, counts: &mut Counts, out: &mut (dyn Write + Send)) -> Result<()> {
-        let (plane, mut head) = (self.plane.named.plane, Vec::new());
+        let plane = self.plane.named.plane;
+        let mut head = Vec::new();
         counts.processes += 1;
-        let process = counts.processes;
-        let format = F::process(self.plane, process, &format!("{} {}", self.host.name, plane.name), &mut head)?;
-        let mut reserve = |threads: u32| {
-            counts.threads += threads;
-            Track { process, thread: counts.threads - threads + 1 }
-        };
-        for (name, mut slices) in self.whole_tracks() {
-            slices.retain(|(span, _)| {
-                self.plane.filter.window.as_ref().is_none_or(|window| window.clip(*span).is_some())
-            });
-            slices.sort();
-            let lanes = Lanes::of_unsorted(slices.iter().map(|(span, _)| *span).collect());
-            let first = reserve(lanes.count());
-            (0..lanes.count())
-                .filter(|_| !slices.is_empty())
-                .for_each(|lane| format.thread(first.plus(lane), &name, &mut head));
-            slices.iter().for_each(|(span, name)| {
-                format.derived(first.plus(lanes.of(*span)), span.shifted(self.shift_ps), name, &mut head)
-            });
-        }
+        let format =
+            F::process(self.plane, counts.processes, &format!("{} {}", self.host.name, plane.name), &mut head)?;
         out.write_all(&head)?;
+        for (name, slices) in self.whole_tracks() {
+            self.write_whole_track(&format, &name, slices, counts, out)?;
+        }
         // Each line has its lanes, and then its op and scope tracks.
-        let tracks: Vec<Track> = self.plane.lanes.iter().map(|lanes| reserve(lanes.count() + 2)).collect();
-        let (mut is_named, mut held) = (vec![[false; 3]; tracks.len()], Vec::<Chunk>::new());
+        let tracks: Vec<Track> = self.plane.lanes.iter().map(|lanes| counts.reserve(lanes.count() + 2)).collect();
+        let mut are_named = vec![[false; 3]; tracks.len()];
+        let mut unsorted = Vec::<Chunk>::new();
         let write = |chunk: Chunk| {
-            let (line, lanes, mut names) = (&plane.lines[chunk.line], self.plane.lanes[chunk.line].count(), Vec::new());
-            let parts = [
-                (&chunk.events, 0..lanes, ""),
-                (&chunk.derived[0], lanes..lanes + 1, " ops"),
-                (&chunk.derived[1], lanes + 1..lanes + 2, " scopes"),
-            ];
-            for (is_named, (bytes, lanes, suffix)) in is_named[chunk.line].iter_mut().zip(parts) {
-                if !bytes.is_empty() && !std::mem::replace(is_named, true) {
-                    let name = if line.name.is_empty() {
-                        format!("{}{suffix}", line.id)
-                    } else {
-                        format!("{}{suffix}", line.name)
-                    };
-                    lanes.for_each(|lane| format.thread(tracks[chunk.line].plus(lane), &name, &mut names));
-                }
+            out.write_all(&self.new_track_names(&format, tracks[chunk.line], &chunk, &mut are_named[chunk.line]))?;
+            for slices in &chunk.derived {
+                out.write_all(slices)?;
             }
-            [&names, &chunk.derived[0], &chunk.derived[1]].into_iter().try_for_each(|bytes| out.write_all(bytes))?;
-            (counts.events, counts.aggregates) = (counts.events + chunk.counts.0, counts.aggregates + chunk.counts.1);
+            counts.events += chunk.event_count;
+            counts.aggregates += chunk.aggregate_count;
             let is_last = chunk.is_last;
             if chunk.ends.is_empty() {
-                out.write_all(&chunk.events)?
+                out.write_all(&chunk.events)?;
             } else {
-                held.push(chunk)
+                unsorted.push(chunk);
             }
-            if is_last { write_sorted(&std::mem::take(&mut held), out) } else { Ok(()) }
+            if is_last { write_sorted(&std::mem::take(&mut unsorted), out) } else { Ok(()) }
         };
-        let derives = [
-            plane.kind() == PlaneKind::Gpu && !self.has_line(&["XLA Ops", "TensorFlow Ops", "Framework Ops"]),
-            !self.has_line(&["TensorFlow Name Scope", "Framework Name Scope"]),
-        ];
-        let read = |_: &mut (), piece: &Piece| self.encode(&format, tracks[piece.line_index], derives, piece);
+        let paths = self.paths();
+        let read = |_: &mut (), piece: &Piece| self.encode(&format, tracks[piece.line_index], &paths, piece);
         plane.scan(|_| true, Order::Stored, || (), read, write).map(drop)
     }
 
+    fn paths(&self) -> Paths<'p> {
+        let sites = &self.plane.sites;
+        let has_device_ops = sites.iter().any(|site| site.op.side == Side::Device);
+        let derives_ops =
+            self.plane.named.kind == PlaneKind::Gpu && !self.has_line(&["XLA Ops", "TensorFlow Ops", "Framework Ops"]);
+        let derives_scopes = has_device_ops && !self.has_line(&["TensorFlow Name Scope", "Framework Name Scope"]);
+        [
+            if derives_ops { sites.iter().map(op_path).collect() } else { Vec::new() },
+            if derives_scopes { sites.iter().map(scope_path).collect() } else { Vec::new() },
+        ]
+    }
+
+    /// Names those of a line's tracks that get their first slices in a chunk.
+    fn new_track_names(
+        &self,
+        format: &impl TraceFormat<'p>,
+        first: Track,
+        chunk: &Chunk,
+        are_named: &mut [bool; 3],
+    ) -> Vec<u8> {
+        let line = &self.plane.named.plane.lines[chunk.line];
+        let lanes = self.plane.lanes[chunk.line].count();
+        let derived = (lanes..).zip(&chunk.derived).zip(DERIVED_SUFFIXES);
+        let derived = derived.map(|((lane, slices), suffix)| (slices, lane..lane + 1, suffix));
+        let mut names = Vec::new();
+        for ((slices, lanes, suffix), is_named) in
+            [(&chunk.events, 0..lanes, "")].into_iter().chain(derived).zip(are_named)
+        {
+            if !slices.is_empty() && !std::mem::replace(is_named, true) {
+                let name = if line.name.is_empty() { line.id.to_string() } else { line.name.clone() } + suffix;
+                for lane in lanes {
+                    format.thread(first.plus(lane), &name, &mut names);
+                }
+            }
+        }
+        names
+    }
+
     /// The tracks of steps and modules, unless the plane stores them.
-    fn whole_tracks(&self) -> Vec<(String, Vec<(Timespan, String)>)> {
+    fn whole_tracks(&self) -> Vec<(String, Vec<(Timespan, SliceName<'p>)>)> {
         let mut tracks = Vec::new();
         if !self.has_line(&["Steps", "Sparse Core Steps"]) {
-            let steps =
-                self.steps.iter().map(|(span, step)| (*span, format!("{} {}", step.kind, step.number_or_index())));
-            tracks.push(("Steps".into(), steps.collect()));
+            tracks
+                .push(("Steps".into(), self.steps.iter().map(|&(span, step)| (span, SliceName::Step(step))).collect()));
         }
         for ModuleRuns { device, runs, .. } in self.module_runs.iter().filter(|_| !self.has_line(&["XLA Modules"])) {
             let name = if device.kind == DeviceKind::Cpu {
@@ -200,53 +228,76 @@ impl<'p> PlaneWriter<'p> {
             } else {
                 "XLA Modules".into()
             };
-            tracks.push((name, runs.iter().map(|(span, module)| (*span, module.to_string())).collect()));
+            tracks.push((name, runs.iter().map(|(span, module)| (*span, SliceName::Module(module))).collect()));
         }
         tracks
     }
 
-    fn encode<F: TraceFormat<'p>>(&self, format: &F, track: Track, derives: [bool; 2], piece: &Piece) -> Result<Chunk> {
-        let (plane, line) = (self.plane, piece.line_index);
-        let (lanes, events) = (&plane.lanes[line], Vec::with_capacity(192 * piece.event_count()));
-        let mut chunk = Chunk {
-            line,
-            is_last: piece.is_last,
-            events,
-            ends: Vec::new(),
-            derived: Default::default(),
-            counts: (0, 0),
-        };
+    fn write_whole_track(
+        &self,
+        format: &impl TraceFormat<'p>,
+        name: &str,
+        mut slices: Vec<(Timespan, SliceName)>,
+        counts: &mut Counts,
+        out: &mut dyn Write,
+    ) -> Result<()> {
+        slices.retain(|(span, _)| self.plane.filter.window.as_ref().is_none_or(|window| window.clip(*span).is_some()));
+        slices.sort_by_key(|(span, _)| *span);
+        let lanes = Lanes::of_unsorted(slices.iter().map(|(span, _)| *span).collect());
+        let first = counts.reserve(lanes.count());
+        let mut bytes = Vec::new();
+        for lane in (0..lanes.count()).filter(|_| !slices.is_empty()) {
+            format.thread(first.plus(lane), name, &mut bytes);
+        }
+        for (span, name) in slices {
+            let name = match name {
+                SliceName::Step(step) => format!("{} {}", step.kind, step.number_or_index()),
+                SliceName::Module(module) => module.to_string(),
+            };
+            format.derived(first.plus(lanes.of(span)), span.shifted(self.shift_ps), &name, &mut bytes);
+            out.write_all(&bytes)?;
+            bytes.clear();
+        }
+        Ok(())
+    }
+
+    fn encode<F: TraceFormat<'p>>(&self, format: &F, track: Track, paths: &Paths, piece: &Piece) -> Result<Chunk> {
+        let plane = self.plane;
+        let lanes = &plane.lanes[piece.line_index];
+        let events = Vec::with_capacity(USUAL_EVENT_BYTES * piece.event_count());
+        let mut chunk = Chunk { line: piece.line_index, is_last: piece.is_last, events, ..Chunk::default() };
         let mut ops = Vec::new();
-        let mut own_ops = plane.ops_of(piece, derives.contains(&true))?;
+        let mut own_ops = plane.ops_of(piece, paths.iter().any(|paths| !paths.is_empty()))?;
         let has_flows = !piece.line.is_derived() && (self.has_tpus || plane.named.stats.defines(CorrelationId));
         piece.for_each(|event| {
             let Some(span) = event.timespan().filter(|_| plane.filter.keeps(event)) else {
-                chunk.counts.1 += u64::from(plane.filter.keeps(event));
+                chunk.aggregate_count += u64::from(plane.filter.keeps(event));
                 return Ok(());
             };
             let flow = if has_flows { self.flow(event)? } else { None };
             format.event(track.plus(lanes.of(span)), span.shifted(self.shift_ps), event, flow, &mut chunk.events)?;
-            chunk.counts.0 += 1;
+            chunk.event_count += 1;
             if F::NEEDS_ORDER && lanes.is_unsorted {
                 chunk.ends.push((span, chunk.events.len()));
             }
-            if let Some((site, _)) = own_ops.of(event) {
-                ops.extend((site.op.side == Side::Device && !site.op.is_container()).then_some((span, site)));
+            if let Some((site, op)) = own_ops.of(event) {
+                ops.extend((site.op.side == Side::Device && !site.op.is_container()).then_some((span, op.site)));
             }
             Ok(())
         })?;
         ops.sort_by_key(|(span, _)| *span);
-        for (nth, path_of) in [op_path, scope_path].into_iter().enumerate().filter(|(nth, _)| derives[*nth]) {
-            let track = track.plus(lanes.count() + nth as u32);
-            nest(&ops, path_of).into_iter().for_each(|(span, name)| {
-                format.derived(track, span.shifted(self.shift_ps), name, &mut chunk.derived[nth])
-            });
+        let derived = (lanes.count()..).zip(paths).zip(&mut chunk.derived);
+        for ((lane, paths), slices) in derived.filter(|((_, paths), _)| !paths.is_empty()) {
+            for (span, name) in nest(&ops, paths) {
+                format.derived(track.plus(lane), span.shifted(self.shift_ps), name, slices);
+            }
         }
         Ok(chunk)
     }
 
+    #[inline]
     fn flow(&self, event: &Event) -> Result<Option<Flow>> {
-        let is_source = !self.plane.named.plane.kind().is_device();
+        let is_source = !self.plane.named.kind.is_device();
         let context = if is_source { ProducerId } else { ConsumerId };
         let [launch, context] = self.plane.named.stats.pick(event.stats(), [CorrelationId, context])?.map(Value::bits);
         // The host's number keeps the ids of hosts apart, and the whole stays exact in JSON.
@@ -255,6 +306,12 @@ impl<'p> PlaneWriter<'p> {
             .map(|id| (self.host_number << 40 ^ id ^ id >> 40) & ((1 << 53) - 1));
         Ok(id.map(|id| Flow { id, is_source }))
     }
+}
+
+/// What a slice of a whole track stands for.
+enum SliceName<'p> {
+    Step(&'p Step),
+    Module(&'p ModuleId),
 }
 
 impl Track {

@@ -8,6 +8,9 @@ use super::slab::OpenGap;
 use crate::timeline::{Activity, LineId};
 use crate::xplane::Timespan;
 
+/// A launch that is not in the slab came before it, or was not recorded. Before a gap this long (1 ms), it is the latter.
+pub(super) const LONGEST_QUEUED_GAP_PS: u64 = 1_000_000_000;
+
 /// Why a device ran nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Reason {
@@ -38,8 +41,8 @@ pub(super) struct Ending {
     /// The start of its run of a module.
     pub run_start_ps: Option<i64>,
     pub launch_end_ps: Option<i64>,
-    /// A shorter gap is taken to follow its launch.
-    pub queued_below_ps: u64,
+    /// The id of its launch, if that was not found.
+    pub missing_launch: Option<u64>,
     /// The thread that led to its launch.
     pub line: Option<LineId>,
 }
@@ -48,7 +51,9 @@ impl Ending {
     pub fn reason(&self, gap_start_ps: i64, gap_ps: u64) -> Reason {
         if self.run_start_ps.is_some_and(|run_start_ps| run_start_ps <= gap_start_ps) {
             Reason::WithinModule
-        } else if self.launch_end_ps.is_some_and(|end_ps| end_ps < gap_start_ps) || gap_ps < self.queued_below_ps {
+        } else if self.launch_end_ps.is_some_and(|end_ps| end_ps < gap_start_ps)
+            || (self.missing_launch.is_some() && gap_ps < LONGEST_QUEUED_GAP_PS)
+        {
             Reason::Queued
         } else {
             Reason::Host
@@ -148,13 +153,5 @@ impl Causes {
         for (cause, tally) in later.tallies {
             self.tallies.entry(cause).or_default().add(tally);
         }
-    }
-}
-
-impl OpenGap {
-    pub fn extend(&mut self, later: &Self) {
-        self.evidence.extend(&later.evidence);
-        self.peer_ps = self.peer_ps.saturating_add(later.peer_ps);
-        self.peer_start_ps = self.peer_start_ps.or(later.peer_start_ps);
     }
 }

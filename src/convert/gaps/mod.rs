@@ -133,6 +133,7 @@ pub(super) fn gaps_of(found: &FoundSteps, wanted: GapUse) -> Result<Vec<DeviceGa
         runs: found.runs,
         lanes: selected.chain(stands_in.then_some(0)).map(lane).collect(),
         least_gap_ps: if wanted.has_totals { 1 } else { LEAST_NOTABLE_GAP_PS },
+        has_launches: process.threads.iter().any(|&plane| survey.planes[plane].threads.has_launches),
         is_listed: wanted.is_listed,
     };
     // For each lane, its causes so far and the gap since its last op.
@@ -145,6 +146,7 @@ pub(super) fn gaps_of(found: &FoundSteps, wanted: GapUse) -> Result<Vec<DeviceGa
             if let Some((ending, trailing)) = part.rest
                 && let Some(mut ended) = open.replace(trailing)
             {
+                let ending = ended.complete(ending);
                 causes.add(&mut ended, &ending, wanted.is_listed);
             }
             causes.extend(part.causes);

@@ -7,16 +7,13 @@ use anyhow::Result;
 use foldhash::HashMap;
 
 use super::calls::{Call, CallSearch, Thread};
-use super::causes::{Causes, Ending, IsListed, Reason};
+use super::causes::{Causes, Ending, IsListed, LONGEST_QUEUED_GAP_PS, Reason};
 use super::evidence::{BLOCKING_CLASSES, Evidence};
 use crate::timeline::spans::{Coverage, partition_near, push_joined};
 use crate::timeline::{
     Activity, DeviceKind, DeviceMap, Frames, HostClasses, LineId, ModuleRun, PlacedOp, Process, SelectedTime, Slab,
 };
 use crate::xplane::Timespan;
-
-/// A launch that is not in the slab came before it, or was not recorded. Before a gap this long (1 ms), it is the latter.
-const LONGEST_QUEUED_GAP_PS: u64 = 1_000_000_000;
 
 pub(super) struct GapReader<'r> {
     pub process: &'r Process,
@@ -28,6 +25,8 @@ pub(super) struct GapReader<'r> {
     pub lanes: Vec<Lane<'r>>,
     /// Shorter gaps are not looked into.
     pub least_gap_ps: u64,
+    /// Whether the threads record any launch.
+    pub has_launches: bool,
     pub is_listed: Option<IsListed<'r>>,
 }
 
@@ -46,6 +45,39 @@ pub(super) struct OpenGap {
     /// The time in which other devices computed, and its start.
     pub peer_ps: u64,
     pub peer_start_ps: Option<i64>,
+    /// While the gap is short, the launches that ended in it. The op that ends it can start in a later slab.
+    launches: Vec<Launch>,
+}
+
+/// A launch's id, its end and its line.
+type Launch = (u64, i64, LineId);
+
+impl OpenGap {
+    pub fn extend(&mut self, later: &Self) {
+        self.evidence.extend(&later.evidence);
+        self.peer_ps = self.peer_ps.saturating_add(later.peer_ps);
+        self.peer_start_ps = self.peer_start_ps.or(later.peer_start_ps);
+        if self.is_short() {
+            self.launches.extend(&later.launches);
+        } else {
+            self.launches = Vec::new();
+        }
+    }
+
+    fn is_short(&self) -> bool {
+        self.evidence.idle_ps.saturating_add(self.peer_ps) < LONGEST_QUEUED_GAP_PS
+    }
+
+    /// The ending of a later slab, with its launch if that was within this gap.
+    pub fn complete(&self, ending: Ending) -> Ending {
+        let launch = self.launches.iter().find(|(id, ..)| Some(*id) == ending.missing_launch);
+        launch.map_or(ending, |&(_, end_ps, line)| Ending {
+            launch_end_ps: Some(end_ps),
+            missing_launch: None,
+            line: Some(line),
+            ..ending
+        })
+    }
 }
 
 /// What one device did in a slab.
@@ -63,8 +95,8 @@ struct Context {
     threads: Vec<Thread>,
     /// The start of each call, and its thread's place.
     starts: OnceCell<Vec<(i64, u32)>>,
-    /// Sorted by id, the end of each launch and its line.
-    launches: Vec<(u64, i64, LineId)>,
+    /// Sorted by id.
+    launches: Vec<Launch>,
     /// Each with its sums so far.
     blocking: [Vec<(Timespan, u64)>; BLOCKING_CLASSES.len()],
     compute: Coverage,
@@ -173,9 +205,9 @@ impl<'w> Walk<'w> {
     fn read(mut self, slab: Timespan, ops: &[PlacedOp]) -> LaneGaps {
         let mut causes = Causes::default();
         let Some((first, later)) = ops.split_first() else {
-            return LaneGaps { leading: self.open(slab), rest: None, causes };
+            return LaneGaps { leading: self.open(slab, slab), rest: None, causes };
         };
-        let leading = self.open(Timespan::between(slab.begin_ps(), first.span.begin_ps()));
+        let leading = self.open(Timespan::between(slab.begin_ps(), first.span.begin_ps()), slab);
         let mut first_ending = self.ending(first);
         first_ending.line = self.thread_of(&first_ending).map(|thread| thread.line);
         let mut busy_until_ps = first.span.end_ps();
@@ -194,17 +226,20 @@ impl<'w> Walk<'w> {
             }
             causes.add(&mut inner, &ending, self.reader.is_listed);
         }
-        let trailing = self.open(Timespan::between(busy_until_ps, slab.end_ps()));
+        let trailing = self.open(Timespan::between(busy_until_ps, slab.end_ps()), slab);
         LaneGaps { leading, rest: Some((first_ending, trailing)), causes }
     }
 
     /// A gap that reaches an end of the slab. It is not known yet which thread ends it.
-    fn open(&mut self, gap: Timespan) -> OpenGap {
+    fn open(&mut self, gap: Timespan, slab: Timespan) -> OpenGap {
         let mut open = OpenGap::default();
         // Before the first slab's first op and after the last slab's last op, there is no gap.
         if gap.begin_ps() > i64::MIN && gap.end_ps() < i64::MAX && gap.duration_ps() > 0 {
             self.split(gap, &mut open);
             self.gather(self.context.threads.iter(), false, &mut open.evidence);
+            if open.is_short() && gap.end_ps() == slab.end_ps() {
+                open.launches.extend(self.context.launches.iter().filter(|(_, end_ps, _)| *end_ps >= gap.begin_ps()));
+            }
         }
         open
     }
@@ -263,7 +298,7 @@ impl<'w> Walk<'w> {
         self.run_place = partition_near(self.runs, self.run_place, |run| run.span.begin_ps() <= start_ps);
         let run = self.runs[..self.run_place].last().filter(|run| start_ps <= run.span.end_ps());
         let launches = &self.context.launches;
-        let id = if self.is_gpu { op.launch } else { run.map(|run| run.link) }.filter(|_| !launches.is_empty());
+        let id = if self.is_gpu { op.launch } else { run.map(|run| run.link) };
         let launch = id.and_then(|id| {
             self.launch_place = partition_near(launches, self.launch_place, |(other, ..)| *other < id);
             launches.get(self.launch_place).filter(|(other, ..)| *other == id)
@@ -274,7 +309,7 @@ impl<'w> Walk<'w> {
             is_in_warm_up: Some(start_ps) <= self.lane.warm_up_end_ps,
             run_start_ps: run.map(|run| run.span.begin_ps()),
             launch_end_ps: launch.map(|(_, end_ps, _)| *end_ps),
-            queued_below_ps: if id.is_some() && launch.is_none() { LONGEST_QUEUED_GAP_PS } else { 0 },
+            missing_launch: id.filter(|_| launch.is_none() && self.reader.has_launches),
             line: launch.map(|(.., line)| *line),
         }
     }

@@ -67,7 +67,7 @@ impl Breakdown {
     }
 
     /// The mean of `count` that it is the sum of.
-    pub(super) fn per(&self, count: usize) -> Self {
+    pub(in crate::convert) fn per(&self, count: usize) -> Self {
         divided(&self.0.map(u128::from), count.max(1) as u128)
     }
 

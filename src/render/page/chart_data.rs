@@ -60,11 +60,8 @@ fn flame<T>(
 
 /// A scope that is one framework op leads to its slowest instruction, by its place among the ops.
 pub(super) fn flames(stats: &OpStats, calls: &[Branch<CallTime>], strings: &mut Strings) -> Vec<Value> {
-    let scopes = scope_tree(stats);
-    let mut by_path = HashMap::<(Side, String), usize>::default();
-    for (place, row) in stats.ops.iter().enumerate() {
-        by_path.entry((row.op.side, path_of(&row.op))).or_insert(place);
-    }
+    let paths = stats.ops.iter().enumerate().rev().map(|(place, row)| ((row.op.side, path_of(&row.op)), place));
+    let (scopes, by_path) = rayon::join(|| scope_tree(stats), || HashMap::from_iter(paths));
     let op_of = |scope: &Branch<Time>| by_path.get(&(scope.side, scope.names(&scopes).join("/"))).copied();
     let of_scope = |time: &Time| (time.total_ps, time.self_ps, time.occurrences);
     let of_call = |time: &CallTime| (time.total_ps, time.self_ps, time.occurrences);

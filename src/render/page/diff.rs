@@ -15,18 +15,24 @@ pub(crate) const DEFAULT_ROWS: usize = 500;
 /// The chart has this many of the rows that changed most, and of the latest runs.
 const MOST_CHARTED_ROWS: usize = 12;
 const MOST_CHARTED_RUNS: usize = 200;
-/// An axis of growth reaches at least this far to each side, so that noise looks small, and at most this far.
-const LEAST_REACH: f64 = 0.05;
-const MOST_REACH: f64 = 1.0;
+/// An axis of growth reaches at least this factor to each side, so that noise looks small, and at most this one.
+const LEAST_FACTOR: f64 = 1.05;
+const MOST_FACTOR: f64 = 1000.0;
 
-/// A row for each change: its growth as a dot, its interval as a bar, and the threshold as a line.
+/// A row for each change: its growth as a dot, its interval as a bar, and the threshold as a line. The axis is
+/// logarithmic, so that half and double are equally far from no change.
 fn intervals<'c>(changes: impl Iterator<Item = &'c Change> + Clone, threshold: Option<f64>) -> String {
     let ends = |change: &Change| {
         change.interval.map_or([change.growth(); 2], |interval| [Some(interval.low), Some(interval.high)])
     };
-    let farthest = changes.clone().flat_map(ends).chain([threshold]).flatten().filter(|growth| growth.is_finite());
-    let reach = (1.1 * farthest.map(f64::abs).fold(0.0, f64::max)).clamp(LEAST_REACH, MOST_REACH);
-    let place = |growth: f64| 50.0 + 50.0 * (growth / reach).clamp(-1.0, 1.0);
+    // The ends of intervals are left out, since one wide interval would push all dots together.
+    let growths = changes.clone().map(|change| change.new.and(change.growth())).chain([threshold]).flatten();
+    let farthest =
+        growths.map(|growth| growth.ln_1p().abs()).filter(|distance| distance.is_finite()).fold(0.0, f64::max);
+    let reach = (1.4 * farthest).clamp(LEAST_FACTOR.ln(), MOST_FACTOR.ln());
+    let place = |growth: f64| 50.0 + 50.0 * (growth.max(-1.0).ln_1p() / reach).clamp(-1.0, 1.0);
+    let first_kind = changes.clone().next().map(|change| &change.kind);
+    let has_kinds = changes.clone().any(|change| Some(&change.kind) != first_kind);
     let line =
         threshold.map_or(String::new(), |growth| format!("<i class=threshold style=left:{:.2}%></i>", place(growth)));
     let row = |change: &Change| {
@@ -38,7 +44,11 @@ fn intervals<'c>(changes: impl Iterator<Item = &'c Change> + Clone, threshold: O
                 place(growth)
             )
         });
-        let name = change.kind.as_ref().map_or(change.name.clone(), |kind| format!("{} ({kind})", change.name));
+        let name = change
+            .kind
+            .as_ref()
+            .filter(|_| has_kinds)
+            .map_or(change.name.clone(), |kind| format!("{} ({kind})", change.name));
         let range = interval(change).map_or(String::new(), |range| format!(" <small>{range}</small>"));
         let outcome = change.outcome.map_or("ungated", Outcome::name);
         format!(
@@ -47,7 +57,8 @@ fn intervals<'c>(changes: impl Iterator<Item = &'c Change> + Clone, threshold: O
             growth(change)
         )
     };
-    let scale = [-reach, 0.0, reach].map(|growth| format!("<span>{}</span>", signed_percent(growth))).concat();
+    let scale =
+        [-reach, 0.0, reach].map(|distance| format!("<span>{}</span>", signed_percent(distance.exp_m1()))).concat();
     let rows: String = changes.map(row).collect();
     if rows.is_empty() {
         rows

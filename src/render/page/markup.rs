@@ -8,6 +8,7 @@ use anyhow::Result;
 use crate::render::grid::Grid;
 use crate::render::html::escape;
 use crate::render::names::cut;
+use crate::render::table::Heading;
 use crate::render::units::Unit;
 use crate::render::{Block, Report};
 
@@ -39,21 +40,32 @@ pub(super) fn falling_column(grid: &Grid) -> Option<usize> {
     (0..grid.headings.len()).find(falls).filter(|_| grid.rows.len() > 1)
 }
 
+/// The column that says what a row is. It stays in view on a narrow screen.
+pub(super) fn name_column(grid: &Grid) -> Option<usize> {
+    let is_name = |heading: &Heading| matches!(heading.unit, Unit::Name | Unit::Calls) && heading.drop_order == 0;
+    grid.headings.iter().rposition(is_name)
+}
+
 fn write_grid(grid: &Grid, out: &mut String) -> std::fmt::Result {
-    let class = |unit: Unit| if unit.is_text() { "" } else { " class=n" };
+    let name = name_column(grid);
+    let class = |column: usize| match grid.headings[column].unit.is_text() {
+        true if name == Some(column) => " class=name",
+        true => "",
+        false => " class=n",
+    };
     let is_tree = grid.rows.iter().flatten().any(|(text, _)| text.starts_with("  "));
     let sorted = falling_column(grid).filter(|_| !is_tree);
     // A tree would lose its shape.
     write!(out, "<div class=scroll tabindex=0><table class={}><thead><tr>", if is_tree { "tree" } else { "sortable" })?;
     for (column, heading) in grid.headings.iter().enumerate() {
         let order = if sorted == Some(column) { " aria-sort=descending" } else { "" };
-        write!(out, "<th{}{order}>{}", class(heading.unit), heading.title)?;
+        write!(out, "<th{}{order}>{}", class(column), heading.title)?;
     }
     out.push_str("<tbody>");
     for row in &grid.rows {
         out.push_str("<tr>");
-        for ((text, value), heading) in row.iter().zip(&grid.headings) {
-            write!(out, "<td{}", class(heading.unit))?;
+        for (column, ((text, value), heading)) in row.iter().zip(&grid.headings).enumerate() {
+            write!(out, "<td{}", class(column))?;
             if let Some(value) = value {
                 write!(out, " data-value={value:e}")?;
             }

@@ -16,7 +16,7 @@ use super::findings::wording;
 use super::html::escape;
 use super::views::trees::Layout;
 use super::{Block, Per, Profile, units, views, worded};
-use crate::convert::{Activity, Diagnosis, Finding, MOST_DEPTH, Overview, Problem, hosts_of, layers};
+use crate::convert::{Activity, Branch, Diagnosis, Finding, MOST_DEPTH, Overview, Problem, Share, hosts_of, layers};
 use markup::{Section, html_of, sentence, top_of, write_document};
 use strings::Strings;
 
@@ -125,7 +125,7 @@ fn data(overview: &Overview, profile: &Profile) -> Value {
     data
 }
 
-fn sections(overview: &Overview, data: &Value, profile: &Profile) -> Result<Vec<Section>> {
+fn sections(overview: &Overview, layers: &[Branch<Share>], data: &Value, profile: &Profile) -> Result<Vec<Section>> {
     let diagnosis = &overview.diagnosis;
     let Diagnosis { steps, ops, memory, .. } = diagnosis;
     let per = Per(None);
@@ -138,7 +138,6 @@ fn sections(overview: &Overview, data: &Value, profile: &Profile) -> Result<Vec<
             String::new()
         }
     };
-    let layers = layers(ops, &Default::default());
     let has_layers = layers.iter().any(|layer| !layer.name.starts_with('(') || layer.sums.phase_ps[..3] != [0; 3]);
     let hosts = hosts_of(ops);
     let members = [(&steps.hosts, "hosts"), (&steps.devices, "devices")]
@@ -171,7 +170,7 @@ fn sections(overview: &Overview, data: &Value, profile: &Profile) -> Result<Vec<
         (
             "Layers",
             top_of(
-                views::trees::by_layer(ops, if has_layers { &layers } else { &[] }, layout),
+                views::trees::by_layer(ops, if has_layers { layers } else { &[] }, layout),
                 2 * MOST_ROWS,
                 "xprof op-stats --by layer --top all",
             )?,
@@ -205,7 +204,8 @@ pub(crate) fn write(overview: &Overview, run_name: &str, profile: &Profile, out:
     let title = format!("{}{run_name} on {hardware}", if overview.is_slice { "A slice of " } else { "" });
     let banner = "<p class=banner>This page covers only a part of the capture, and every figure is of that part.</p>";
     let intro = html_of(&views::inspect::hosts(inventory))? + if overview.is_slice { banner } else { "" };
-    let data = data(overview, profile);
+    let (data, layers) =
+        rayon::join(|| data(overview, profile), || layers(&overview.diagnosis.ops, &Default::default()));
     let scripts = [COMMON_SCRIPTS.as_slice(), &RUN_SCRIPTS].concat();
-    write_document(&title, &intro, &sections(overview, &data, profile)?, &data, &scripts, out)
+    write_document(&title, &intro, &sections(overview, &layers, &data, profile)?, &data, &scripts, out)
 }

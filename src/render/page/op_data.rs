@@ -1,7 +1,9 @@
 //! The ops of the page: the rows of their table, and what the details and the roofline add.
 
+use rayon::prelude::*;
 use serde_json::{Value, json};
 
+use super::markup::name_column;
 use super::strings::Strings;
 use crate::convert::{OpStats, OpTime, Overview, Side};
 use crate::render::grid::Grid;
@@ -27,7 +29,7 @@ pub(super) fn ops(overview: &Overview, strings: &mut Strings) -> Vec<Value> {
     let counts = sides.each_ref().map(|(_, places)| places.len().min(MOST_OPS));
     let room = |count: usize| count * MOST_OPS_IN_ALL / (counts[0] + counts[1]).max(MOST_OPS_IN_ALL);
     let grids: Vec<Grid> =
-        sides.iter().zip(counts).map(|((_, places), count)| table.grid(&places[..room(count)], &[])).collect();
+        sides.par_iter().zip(counts).map(|((_, places), count)| table.grid(&places[..room(count)], &[])).collect();
     // The sides take turns, so that neither spends all the room for names.
     let mut rows = [Vec::new(), Vec::new()];
     for nth in 0..MOST_OPS {
@@ -43,14 +45,16 @@ pub(super) fn ops(overview: &Overview, strings: &mut Strings) -> Vec<Value> {
     for (((side, places), grid), rows) in
         sides.iter().zip(&grids).zip(rows).filter(|(((_, places), _), _)| !places.is_empty())
     {
-        all.push(json!({
+        let mut of_side = json!({
             "side": side.name(),
             "whole": self_ps(places),
             "columns": Vec::from_iter(grid.headings.iter().map(column)),
+            "nameColumn": name_column(grid),
             "leftOut": places.len() - rows.len(),
             "leftOutTime": self_ps(&places[rows.len()..]),
-            "rows": rows,
-        }));
+        });
+        of_side["rows"] = rows.into();
+        all.push(of_side);
     }
     all
 }
@@ -73,7 +77,16 @@ fn row(
     };
     let cells: Vec<Value> = cells.iter().zip(&grid.headings).map(cell).collect();
     let program = row.op.program_id.map(|id| strings.name(&id.to_string()));
-    json!([place, strings.name(&row.op.name), program, row.time.self_ps as f64, cells, details(row, strings)])
+    let name = strings.name(&row.op.name);
+    let self_ps = row.time.self_ps as f64;
+    Value::Array(vec![
+        place.into(),
+        name.into(),
+        program.into(),
+        self_ps.into(),
+        cells.into(),
+        details(row, strings).into(),
+    ])
 }
 
 /// Labels and their texts, one after the other.

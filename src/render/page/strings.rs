@@ -49,7 +49,7 @@ impl Strings {
             return 0;
         }
         let text = text();
-        self.bytes += embedded_json(&text.as_str().into()).len() + 1;
+        self.bytes += embedded_json(&text).len() + 1;
         self.texts.push(text);
         self.places.insert(key.into(), self.texts.len() - 1);
         self.texts.len() - 1

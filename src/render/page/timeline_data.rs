@@ -29,13 +29,14 @@ pub(super) fn timeline(processes: &[Tracks], strings: &mut Strings) -> Vec<Value
             .fine
             .iter()
             .map(|(span, grain_ps)| [ns(span.begin_ps().into()), ns(span.end_ps().into()), ns((*grain_ps).into())]);
-        json!({
+        let mut own = json!({
             "host": strings.name(&process.host),
             "fine": Vec::from_iter(fine),
             "coarseGrain": ns(process.coarse_grain_ps.unwrap_or(0).into()),
             "leftOut": left_out(process),
-            "tracks": Vec::from_iter(process.tracks.iter().map(|one| track(one, too_short_ps, strings))),
-        })
+        });
+        own["tracks"] = process.tracks.iter().map(|one| track(one, too_short_ps, strings)).collect();
+        own
     };
     processes
         .iter()
@@ -71,6 +72,10 @@ fn track(track: &Track, too_short_ps: u64, strings: &mut Strings) -> Value {
         }
         fields
     };
-    let marks = Vec::from_iter(track.marks.iter().map(mark));
-    json!({ "name": strings.name(&track.name), "isDevice": track.is_device, "marks": marks, "gaps": gaps })
+    let marks: Value = track.marks.iter().map(mark).collect();
+    let mut own = json!({ "name": strings.name(&track.name), "isDevice": track.is_device });
+    // The macro would copy them.
+    own["marks"] = marks;
+    own["gaps"] = gaps.into();
+    own
 }

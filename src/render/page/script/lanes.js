@@ -5,6 +5,7 @@ const LANE_TITLE_HEIGHT = 19;
 const LANE_PADDING = 5;
 const AXIS_HEIGHT = 22;
 const LEAST_LABELLED_PIXELS = 26;
+const LEAST_CAUSE_CHARACTERS = 5;
 
 // The lanes of all processes from top to bottom. A lane has rows, and a row has its marks in the order of time.
 function readLanes() {
@@ -38,6 +39,21 @@ function readLanes() {
 
 const rowTop = (lane, row) => lane.top + LANE_TITLE_HEIGHT + row * ROW_HEIGHT;
 
+// The longest label that fits. A stack loses its files, then its outer calls, and then the end of its innermost one.
+function markLabel(mark, pixels) {
+  const room = Math.floor(pixels / PIXELS_PER_CHARACTER);
+  const fitting = (labels) => labels.find((label) => label.length <= room);
+  if (mark.count > 1) return fitting([`${mark.count} merged`, `${mark.count}×`]) ?? "";
+  const start = mark.isGap ? "idle: " : "";
+  const functions = mark.name.split(" > ").map((frame) => frame.replace(/ \([^()]+\)$/, ""));
+  const innermost = start + functions.at(-1);
+  const whole = fitting([start + mark.name, start + functions.join(" > "), innermost]);
+  if (whole) return whole;
+  if (mark.isGap && room < start.length + LEAST_CAUSE_CHARACTERS) return "idle";
+  // A number at the end tells ops apart.
+  return /\d$/.test(innermost) ? fitName(innermost, pixels) : `${innermost.slice(0, room - 1)}…`;
+}
+
 // Paints what is within `view`, which has the times `start` and `end` and the pixels `scroll`, `width` and `height`.
 function paintLanes(canvas, lanes, view, { selected, matches }) {
   const pen = canvas.getContext("2d");
@@ -62,8 +78,7 @@ function paintLanes(canvas, lanes, view, { selected, matches }) {
     if (width < LEAST_LABELLED_PIXELS || filled < 1) return;
     pen.globalAlpha /= mark.isGap ? 0.35 : 1;
     pen.fillStyle = mark.isGap ? ink : "#10161d";
-    const name = mark.isGap ? `idle: ${mark.name}` : mark.count > 1 ? `${mark.count} merged` : mark.name;
-    pen.fillText(fitName(name, width - 6), x + 3, y + 12, width - 5);
+    pen.fillText(markLabel(mark, width - 6), x + 3, y + 12, width - 5);
   }
 
   function paintRow(marks, y) {

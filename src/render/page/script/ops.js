@@ -21,8 +21,10 @@ whenPresent("op-table", (place) => {
     restart();
   }
 
+  const columnClass = (column) => (side.columns[column].isNumber ? "n" : column === side.nameColumn && "name");
+
   function columnTitle({ title, isNumber }, column) {
-    const node = element("th", { class: isNumber && "n", "aria-sort": title === "Self" && "descending" }, title);
+    const node = element("th", { class: columnClass(column), "aria-sort": title === "Self" && "descending" }, title);
     makePressable(node, () => {
       const keyOf = ({ cells }) => (isNumber ? cells[column][1] : cellWords(cells[column]));
       sorted = sortRows(side.ops, keyOf, isNumber, turnOrder(node));
@@ -49,10 +51,10 @@ whenPresent("op-table", (place) => {
 
   function opRow(op) {
     const cell = (value, column) => {
-      const { title, isNumber, hasBar } = side.columns[column];
+      const { title, hasBar } = side.columns[column];
       // The details have all of a long shape.
       const words = fitName(cellWords(value), PIXELS_PER_CHARACTER * (title === "Shape" ? MOST_SHAPE_CHARACTERS : MOST_CELL_CHARACTERS));
-      return element("td", { class: isNumber && "n", style: hasBar && `--bar:${100 * value[1]}%` }, words);
+      return element("td", { class: columnClass(column), style: hasBar && `--bar:${100 * value[1]}%` }, words);
     };
     const row = element("tr", {}, op.cells.map(cell));
     makePressable(row, () => showOp(op));

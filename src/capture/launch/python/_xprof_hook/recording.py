@@ -33,6 +33,10 @@ def pass_gate(name: str, waits: bool) -> bool:
     return True
 
 
+# The hook's own work and waits are not the job's. A call of `setprofile` from Python would be traced, and its end not.
+leave_thread_untraced = functools.partial(sys.setprofile, None)
+
+
 class Recording:
     def __init__(self, framework: str) -> None:
         self.framework = framework
@@ -81,8 +85,7 @@ class Recording:
             with self.reporting_failure():
                 pass_gate("begin", waits=True)
                 self.begin(profiler)
-            # The wait would be traced as the host's work. So would a direct call of `setprofile`, whose end is not.
-            functools.partial(sys.setprofile, None)()
+            leave_thread_untraced()
             has_tried_to_begin.set()
             with self.reporting_failure():
                 pass_gate("end", waits=True)
@@ -108,6 +111,7 @@ class Recording:
                 self.end()
                 return
             lacking = profiler.start(SETTINGS["options"], self.folder)
+            leave_thread_untraced()
             self.remarks += [{"lacks_option": name} for name in lacking]
             self.profiler = profiler
             self.has_begun = True

@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use parquet::basic::{Compression, Encoding};
-use parquet::column::writer::{ColumnCloseResult, get_column_writer, get_typed_column_writer};
-use parquet::data_type::{ByteArray, ByteArrayType, DataType, Int64Type};
+use parquet::column::writer::{get_column_writer, get_typed_column_writer};
+use parquet::data_type::Int64Type;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::{SerializedFileWriter, SerializedPageWriter, TrackedWrite};
 use parquet::schema::parser::parse_message_type;
 use parquet::schema::types::SchemaDescriptor;
-use prost::bytes::Bytes;
+
+use super::text_columns::{self, Chunk};
 
 const TEXTS: [&str; 12] = [
     "device",
@@ -31,23 +32,55 @@ const STATS_COLUMN: usize = 10;
 const NUMBERS: [&str; 7] = ["line_id", "start_ps", "duration_ps", "occurrences", "step", "op_ps", "self_ps"];
 
 /// The texts that many rows share. `stats` is not one of them.
-pub(super) type Texts = [Option<ByteArray>; TEXTS.len()];
+pub(super) type Texts = [Option<Box<[u8]>>; TEXTS.len()];
 
-pub(super) struct Row {
-    /// An index into [`Batch::texts`].
-    pub texts: u32,
-    /// A part of [`Batch::stats`].
-    pub stats: std::ops::Range<usize>,
-    pub numbers: [Option<i64>; NUMBERS.len()],
-}
-
+/// Some rows, by column.
+#[derive(Default)]
 pub(super) struct Batch {
-    pub rows: Vec<Row>,
     pub texts: Vec<Texts>,
-    pub stats: Bytes,
+    /// For each row, its place in `texts`.
+    pub places: Vec<u32>,
+    pub have_stats: Vec<bool>,
+    /// Those of the rows that have any, in the plain encoding.
+    pub stats: Vec<u8>,
+    numbers: [Numbers; NUMBERS.len()],
 }
 
-pub(super) struct RowGroup(Vec<(Bytes, ColumnCloseResult)>);
+#[derive(Default)]
+struct Numbers {
+    values: Vec<i64>,
+    /// For each row, 1 if it has a value.
+    levels: Vec<i16>,
+}
+
+impl Batch {
+    pub fn rows(&self) -> usize {
+        self.places.len()
+    }
+
+    #[inline]
+    pub fn push_numbers(&mut self, row: [Option<i64>; NUMBERS.len()]) {
+        for (column, value) in self.numbers.iter_mut().zip(row) {
+            column.levels.push(value.is_some().into());
+            if let Some(value) = value {
+                column.values.push(value);
+            }
+        }
+    }
+
+    pub fn append(&mut self, later: Self) {
+        self.places.extend(later.places.iter().map(|place| place + self.texts.len() as u32));
+        self.texts.extend(later.texts);
+        self.have_stats.extend(later.have_stats);
+        self.stats.extend(later.stats);
+        for (column, later) in self.numbers.iter_mut().zip(later.numbers) {
+            column.values.extend(later.values);
+            column.levels.extend(later.levels);
+        }
+    }
+}
+
+pub(super) struct RowGroup(Vec<Chunk>);
 
 pub(super) struct Encoder {
     schema: SchemaDescriptor,
@@ -61,7 +94,7 @@ impl Encoder {
         let properties = WriterProperties::builder()
             .set_compression(Compression::ZSTD(Default::default()))
             .set_statistics_enabled(EnabledStatistics::None)
-            .set_column_dictionary_enabled("stats".into(), false)
+            .set_offset_index_disabled(true)
             .set_column_dictionary_enabled("start_ps".into(), false)
             .set_column_encoding("start_ps".into(), Encoding::PLAIN)
             .set_column_statistics_enabled("start_ps".into(), EnabledStatistics::Chunk)
@@ -74,37 +107,26 @@ impl Encoder {
         Ok(SerializedFileWriter::new(file, self.schema.root_schema_ptr(), self.properties.clone())?)
     }
 
-    pub fn encode(&self, batches: &[Batch]) -> Result<RowGroup> {
+    pub fn encode(&self, batch: &Batch) -> Result<RowGroup> {
         let encode = |column: usize| match column.checked_sub(TEXTS.len()) {
-            Some(nth) => self.column::<Int64Type>(column, batches, |_, row| row.numbers[nth]),
-            None if column == STATS_COLUMN => self.column::<ByteArrayType>(column, batches, |batch, row| {
-                (!row.stats.is_empty()).then(|| batch.stats.slice(row.stats.clone()).into())
-            }),
-            None => self
-                .column::<ByteArrayType>(column, batches, |batch, row| batch.texts[row.texts as usize][column].clone()),
+            Some(nth) => self.encode_numbers(column, &batch.numbers[nth]),
+            None if column == STATS_COLUMN => {
+                text_columns::plain(self.schema.column(column), &batch.have_stats, &batch.stats)
+            }
+            None => {
+                let texts = batch.texts.iter().map(|texts| texts[column].as_deref());
+                text_columns::shared(self.schema.column(column), texts, &batch.places)
+            }
         };
         (0..self.schema.num_columns()).map(encode).collect::<Result<_>>().map(RowGroup)
     }
 
-    fn column<T: DataType>(
-        &self,
-        column: usize,
-        batches: &[Batch],
-        value_of: impl Fn(&Batch, &Row) -> Option<T::T>,
-    ) -> Result<(Bytes, ColumnCloseResult)> {
-        let (mut bytes, mut values, mut levels) = (TrackedWrite::new(Vec::new()), Vec::new(), Vec::new());
+    fn encode_numbers(&self, column: usize, numbers: &Numbers) -> Result<Chunk> {
+        let mut bytes = TrackedWrite::new(Vec::new());
         let pages = Box::new(SerializedPageWriter::new(&mut bytes));
-        let mut writer =
-            get_typed_column_writer::<T>(get_column_writer(self.schema.column(column), self.properties.clone(), pages));
-        for (batch, rows) in batches.iter().flat_map(|batch| batch.rows.chunks(1024).map(move |rows| (batch, rows))) {
-            for value in rows.iter().map(|row| value_of(batch, row)) {
-                levels.push(value.is_some().into());
-                values.extend(value);
-            }
-            writer.write_batch(&values, Some(&levels), None)?;
-            values.clear();
-            levels.clear();
-        }
+        let writer = get_column_writer(self.schema.column(column), self.properties.clone(), pages);
+        let mut writer = get_typed_column_writer::<Int64Type>(writer);
+        writer.write_batch(&numbers.values, Some(&numbers.levels), None)?;
         let closed = writer.close()?;
         Ok((bytes.into_inner()?.into(), closed))
     }

@@ -1,5 +1,8 @@
 //! One row for each event, in a folder that is partitioned by host.
 
+mod file;
+mod text_columns;
+
 use std::collections::hash_map::Entry;
 use std::path::Path;
 
@@ -7,7 +10,6 @@ use anyhow::Result;
 use foldhash::HashMap;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::parquet_file::{Batch, Encoder, Row, RowGroup, Texts};
 use super::planes::{Needs, Prepared, with_planes};
 use super::stats_json::{StatsJson, close_object};
 use super::{ExportOptions, Written};
@@ -18,11 +20,15 @@ use crate::store::Writer;
 use crate::timeline::spans::partition_near;
 use crate::timeline::{DeviceId, Site};
 use crate::xplane::{Event, Line, Piece, Stats, Timespan};
+use file::{Batch, Encoder, RowGroup, Texts};
+use text_columns::push_plain;
 
 /// A piece of this size has rows enough for a row group of its own, which the thread that read it can encode.
 const WINDOW_BYTES: usize = 2 << 20;
 /// Smaller pieces are put together.
 const LEAST_GROUP_ROWS: usize = 1 << 14;
+/// They are written once their stats take this much, however few rows they have.
+const MOST_GROUP_BYTES: usize = 16 << 20;
 const ESCAPED_IN_FOLDER: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 /// Writes `FOLDER/host=HOST/events.parquet` for each host. Other hosts in the folder stay.
@@ -55,7 +61,9 @@ fn write_host(
     file: &mut Writer,
 ) -> Result<u64> {
     let encoder = Encoder::new()?;
-    let (mut file, mut small, mut small_rows, mut total) = (encoder.open(file)?, Vec::new(), 0, 0);
+    let mut file = encoder.open(file)?;
+    let mut small = Batch::default();
+    let mut all_rows = 0;
     for plane in planes {
         let reader = RowReader {
             plane,
@@ -65,38 +73,37 @@ fn write_host(
         };
         let read = |_: &mut (), piece: &Piece| {
             let batch = reader.read(piece)?;
-            let rows = batch.rows.len();
-            Ok((
-                rows,
-                if rows < LEAST_GROUP_ROWS { Part::Small(batch) } else { Part::Whole(encoder.encode(&[batch])?) },
-            ))
+            let rows = batch.rows();
+            let part =
+                if rows < LEAST_GROUP_ROWS { Part::Small(batch.into()) } else { Part::Whole(encoder.encode(&batch)?) };
+            Ok((rows, part))
         };
         let write = |(rows, part): (usize, Part)| {
-            total += rows as u64;
+            all_rows += rows as u64;
             let whole = match part {
                 Part::Whole(group) => Some(group),
                 Part::Small(batch) => {
-                    small.push(batch);
-                    small_rows += rows;
+                    small.append(*batch);
                     None
                 }
             };
-            if small_rows >= if whole.is_some() { 1 } else { 4 * LEAST_GROUP_ROWS } {
-                small_rows = 0;
+            if small.rows() >= if whole.is_some() { 1 } else { 4 * LEAST_GROUP_ROWS }
+                || small.stats.len() >= MOST_GROUP_BYTES
+            {
                 encoder.encode(&std::mem::take(&mut small))?.write(&mut file)?;
             }
             whole.map_or(Ok(()), |group| group.write(&mut file))
         };
         plane.named.plane.scan_in_windows(WINDOW_BYTES, || (), read, write)?;
     }
-    if small_rows > 0 {
+    if small.rows() > 0 {
         encoder.encode(&small)?.write(&mut file)?;
     }
-    Ok(file.close().map(|_| total)?)
+    Ok(file.close().map(|_| all_rows)?)
 }
 
 enum Part {
-    Small(Batch),
+    Small(Box<Batch>),
     Whole(RowGroup),
 }
 
@@ -109,8 +116,9 @@ struct RowReader<'p> {
 
 impl RowReader<'_> {
     fn read(&self, piece: &Piece) -> Result<Batch> {
-        let (plane, mut rows) = (self.plane, Vec::with_capacity(piece.event_count()));
-        let (mut texts, mut places, mut stats) = (Vec::new(), HashMap::default(), Vec::new());
+        let plane = self.plane;
+        let mut batch = Batch::default();
+        let mut places = HashMap::default();
         let mut ops = plane.ops_of(piece, true)?;
         let mut steps_begun = 0;
         piece.for_each(|event| {
@@ -118,11 +126,11 @@ impl RowReader<'_> {
                 return Ok(());
             }
             let (site, op) = ops.of(event).unzip();
-            let place = match places.entry((plane.named.events.index(event), site.map(std::ptr::from_ref))) {
+            let place = match places.entry((plane.named.events.index(event), op.map(|op| op.site))) {
                 Entry::Occupied(known) => *known.get(),
                 Entry::Vacant(new) => {
-                    texts.push(self.texts(piece.line, event, site)?);
-                    *new.insert(texts.len() as u32 - 1)
+                    batch.texts.push(self.texts(piece.line, event, site)?);
+                    *new.insert(batch.texts.len() as u32 - 1)
                 }
             };
             let start_ps = event.timespan().map(Timespan::begin_ps);
@@ -140,34 +148,38 @@ impl RowReader<'_> {
                 op.map(|op| if self.is_helper { 0 } else { op.self_ps }),
             ];
             let [duration_ps, occurrences, op_ps, self_ps] = amounts.map(|number| number.map(u64::cast_signed));
-            let numbers = [Some(piece.line.id), start_ps, duration_ps, occurrences, step, op_ps, self_ps];
-            let start = stats.len();
-            self.push_object(event.stats(), &mut stats)?;
-            rows.push(Row { texts: place, stats: start..stats.len(), numbers });
+            batch.push_numbers([Some(piece.line.id), start_ps, duration_ps, occurrences, step, op_ps, self_ps]);
+            batch.places.push(place);
+            batch.have_stats.push(push_plain(&mut batch.stats, |out| self.push_object(event.stats(), out))?);
             Ok(())
         })?;
-        Ok(Batch { rows, texts, stats: stats.into() })
+        Ok(batch)
     }
 
     fn texts(&self, line: &Line, event: &Event, site: Option<&Site>) -> Result<Texts> {
-        let (metadata, op, mut name_stats) = (self.plane.named.events.of(event), site.map(|site| &site.op), Vec::new());
+        let plane = self.plane.named;
+        let metadata = plane.events.of(event);
+        let op = site.map(|site| &site.op);
+        let mut name_stats = Vec::new();
         self.push_object(metadata.stats(), &mut name_stats)?;
-        let cpu =
-            site.and_then(|site| site.cpu_ordinal).map(|ordinal| DeviceId::cpu(&self.plane.named.plane.name, ordinal));
-        Ok([
-            Some(cpu.as_ref().map_or(self.plane.named.plane.name.as_str(), DeviceId::name).into()),
-            Some(line.name.as_str().into()),
-            Some((*metadata.name()).into()),
-            op.map(|op| op.side.name().into()),
-            op.map(|op| op.name.as_str().into()),
-            op.and_then(|op| op.category.as_deref()).map(Into::into),
-            op.and_then(|op| op.module.as_deref()).map(Into::into),
-            op.and_then(|op| op.program_id).map(|id| id.to_string().as_str().into()),
-            op.and_then(|op| op.framework_op.as_deref()).map(Into::into),
-            op.and_then(|op| op.source.as_deref()).map(Into::into),
+        let cpu = site.and_then(|site| site.cpu_ordinal).map(|ordinal| DeviceId::cpu(&plane.plane.name, ordinal));
+        let name = metadata.name();
+        let program_id = op.and_then(|op| op.program_id).map(|id| id.to_string());
+        let texts = [
+            Some(cpu.as_ref().map_or(plane.plane.name.as_str(), DeviceId::name)),
+            Some(&line.name),
+            Some(&name),
+            op.map(|op| op.side.name()),
+            op.map(|op| op.name.as_str()),
+            op.and_then(|op| op.category.as_deref()),
+            op.and_then(|op| op.module.as_deref()),
+            program_id.as_deref(),
+            op.and_then(|op| op.framework_op.as_deref()),
+            op.and_then(|op| op.source.as_deref()),
             None,
-            (!name_stats.is_empty()).then(|| name_stats.into()),
-        ])
+            Some(str::from_utf8(&name_stats)?).filter(|text| !text.is_empty()),
+        ];
+        Ok(texts.map(|text| text.map(|text| text.as_bytes().into())))
     }
 
     /// Adds nothing if the object would be empty.

@@ -1,0 +1,20 @@
+//! Fails if a run's steps are over 5% slower than a base's: `cargo run --example gate -- base.json logs/`
+
+use std::process::ExitCode;
+
+use xprof::report::{ErrorKind, Grouping, Outcome, Request, Thresholds};
+
+fn main() -> ExitCode {
+    let mut paths = std::env::args_os().skip(1);
+    let base = paths.next().unwrap_or_default();
+    let thresholds = Thresholds { time: Some(0.05), ..Thresholds::default() };
+    match Request::new(paths).compare_with(base, Grouping::Layer, thresholds, &mut std::io::stdout()) {
+        Ok(Outcome::Passed | Outcome::Inconclusive) => ExitCode::SUCCESS,
+        Ok(Outcome::Regressed) => ExitCode::FAILURE,
+        Err(error) => {
+            let advice = if error.kind() == ErrorKind::Incomparable { ". Save the baseline again" } else { "" };
+            eprintln!("{error}{advice}");
+            ExitCode::FAILURE
+        }
+    }
+}
