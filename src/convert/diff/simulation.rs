@@ -23,13 +23,23 @@ struct Job {
     memory: f64,
     /// The chance that a step takes five times as long.
     stall_rate: f64,
+    /// The chance that all of a run takes 40% longer, as on a shared machine.
+    slow_run_rate: f64,
     /// Steps take these factors in turn.
     sizes: &'static [f64],
     base_runs: usize,
 }
 
-const PLAIN: Job =
-    Job { steps: 50, jitter: 0.1, drift: 0.0, memory: 0.0, stall_rate: 0.0, sizes: &[1.0], base_runs: 1 };
+const PLAIN: Job = Job {
+    steps: 50,
+    jitter: 0.1,
+    drift: 0.0,
+    memory: 0.0,
+    stall_rate: 0.0,
+    slow_run_rate: 0.0,
+    sizes: &[1.0],
+    base_runs: 1,
+};
 
 struct Machine(TestRng);
 
@@ -44,7 +54,8 @@ impl Machine {
     }
 
     fn run(&mut self, job: Job, scale: f64) -> Baseline {
-        let usual_ps = USUAL_PS * scale * (job.drift * self.normal()).exp();
+        let load = if job.slow_run_rate > 0.0 && self.0.random_bool(job.slow_run_rate) { 1.4 } else { 1.0 };
+        let usual_ps = USUAL_PS * scale * load * (job.drift * self.normal()).exp();
         let mut slowness = self.normal();
         let step_ps = |size: &f64| {
             slowness = job.memory * slowness + (1.0 - job.memory.powi(2)).sqrt() * self.normal();
@@ -95,6 +106,11 @@ fn false_alarms_are_rare_and_slowdowns_are_caught() {
         ("200 steps, slow in stretches of about ten", Job { steps: 200, memory: 0.9, ..PLAIN }, 55.0),
         ("2% drift, base of 5 runs", Job { jitter: 0.02, drift: 0.02, base_runs: 5, ..PLAIN }, 80.0),
         ("6% drift, base of 5 runs", Job { jitter: 0.02, drift: 0.06, base_runs: 5, ..PLAIN }, 15.0),
+        (
+            "2% drift, one run in 25 slower by 40%, base of 5 runs",
+            Job { jitter: 0.02, drift: 0.02, slow_run_rate: 0.04, base_runs: 5, ..PLAIN },
+            65.0,
+        ),
     ];
     for (name, job, least_caught) in jobs {
         let same = machine.rates(job, 1.0);
@@ -105,7 +121,9 @@ fn false_alarms_are_rare_and_slowdowns_are_caught() {
         );
         assert!(same[Outcome::Regressed as usize] <= 5.0, "{name}: {same:?}");
         assert!(slower[Outcome::Regressed as usize] >= least_caught, "{name}: {slower:?}");
-        assert!(slower[3] >= 92.0, "{name}: {slower:?}");
+        // The interval over runs takes their drift to be normal.
+        let least_coverage = if job.slow_run_rate > 0.0 { 90.0 } else { 92.0 };
+        assert!(slower[3] >= least_coverage, "{name}: {slower:?}");
     }
 }
 
