@@ -82,6 +82,7 @@ impl RowSource for EventStream<'_> {
 /// JSON readers keep one value for a key, so a key that repeats gets a list.
 fn stats_cell<'e>(event: &'e RawEvent<'e>) -> Cell<'e> {
     let mut fields = Vec::<(Cow<str>, Cell)>::with_capacity(event.stats.len());
+    let mut places = foldhash::HashMap::with_capacity_and_hasher(event.stats.len(), Default::default());
     for &(key, value) in &event.stats {
         let integer = |value: i128| if value.abs() > 1 << 53 { Cell::Id(value) } else { Cell::Int(value) };
         let value = match value {
@@ -92,7 +93,8 @@ fn stats_cell<'e>(event: &'e RawEvent<'e>) -> Cell<'e> {
             Value::Text(bytes) => Cell::Text(text(bytes)),
             Value::Bytes(bytes) => format!("0x{}", hex::encode(bytes)).into(),
         };
-        match fields.iter_mut().find(|(known, _)| known == key) {
+        let place = *places.entry(key).or_insert(fields.len());
+        match fields.get_mut(place) {
             Some((_, Cell::List(values))) => values.push(value),
             Some((_, first)) => *first = Cell::List(vec![std::mem::take(first), value]),
             None => fields.push((key.into(), value)),
