@@ -35,3 +35,7 @@ pub mod run;
 mod store;
 mod timeline;
 pub mod xplane;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/library.md")]
+struct Manual;

@@ -45,8 +45,8 @@ pub use memory::{
 };
 pub use notes::Note;
 pub use ops::{
-    Bound, DeviceTime, Floors, Group, GroupKey, HostTime, KernelStats, KernelTime, Launch, OpStats, OpTime, Peaks,
-    Time, group_ops, hosts_of, kernel_stats, op_stats, op_stats_for_shares, op_stats_with_peaks,
+    Bound, Cost, DeviceTime, Floors, Group, GroupKey, HostTime, KernelStats, KernelTime, Launch, OpStats, OpTime,
+    Peaks, Time, group_ops, hosts_of, kernel_stats, op_stats, op_stats_for_shares, op_stats_with_peaks,
 };
 pub use overview::{Overview, overview};
 pub use pipelines::{IteratorStats, Stage, iterator_stats};

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::handoffs::{Completed, HandOffs};
-use super::spans::{innermost, push_joined};
+use super::spans::{innermost, push_joined, sort_nearly_sorted};
 use super::{Activity, Clock, Excerpt, NamedPlane, OpEvent, PieceOps, Process, Side, Survey};
 use crate::hlo::Collective;
 use crate::xplane::{Line, PlaneKind, Timespan};
@@ -224,10 +224,7 @@ impl Layers {
     fn add_tpu(&mut self, mut events: TpuEvents, clock: &Clock, is_helper: bool) {
         let ops = &mut events.ops;
         // Of two ops with the same span, a loop or a call is the outer one.
-        let order = |op: &TpuOp| (op.span, !op.is_container);
-        if !ops.is_sorted_by_key(order) {
-            ops.sort_by_key(order);
-        }
+        sort_nearly_sorted(ops, |op| (op.span, !op.is_container));
         innermost(ops.iter().map(|op| (op.span, op)), |span, op| match op.activity {
             Activity::Collectives if is_helper => push_joined(&mut self.own[Activity::Collectives as usize], span),
             _ if is_helper => push_joined(&mut self.fallback_compute, span),

@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::busy::Busy;
 use super::graphs::GraphMatcher;
 use super::handoffs::{Completed, HandOffs};
+use super::spans::sort_nearly_sorted;
 use super::{Aggregate, Batch, DeviceId, Fold, NamedPlane, OpEvent, PieceOps, Side, runs_instructions};
 use crate::run::{Host, Window};
 use crate::xplane::{Line, PlaneKind, Timespan};
@@ -184,8 +185,8 @@ impl<S: OpSink> OpFlow<'_, S> {
         if line.disorder > 0 || !ops.is_sorted_by_key(|op| op.exact) {
             held.extend_from_slice(ops);
             let ready = if piece.is_last { held.len() } else { held.len().saturating_sub(line.disorder) };
-            if ready > 0 && !held.is_sorted_by_key(|op| op.exact) {
-                held.sort_by_key(|op| op.exact);
+            if ready > 0 {
+                sort_nearly_sorted(&mut held, |op| op.exact);
             }
             ops = &held[..ready];
         }

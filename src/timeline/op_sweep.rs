@@ -8,6 +8,7 @@ use foldhash::HashMap;
 
 use super::handoffs::HandOffs;
 use super::sites::Facts;
+use super::spans::sort_nearly_sorted;
 use super::{
     Activity, Cut, CutOp, DeviceKind, DeviceMap, Excerpt, ModuleRun, NamedPlane, OpEvent, Process, Repeating,
     RunCutter, Slab, Survey,
@@ -72,8 +73,8 @@ impl Slab<'_> {
                 by_device[op.device].push(op);
             }
         })?;
-        for ops in by_device.iter_mut().filter(|ops| !ops.is_sorted_by_key(|op| op.span)) {
-            ops.sort_by_key(|op| op.span);
+        for ops in &mut by_device {
+            sort_nearly_sorted(ops, |op| op.span);
         }
         Ok(by_device.into_iter().enumerate().filter(|(_, ops)| !ops.is_empty()).collect())
     }

@@ -79,14 +79,16 @@ impl Recorded {
         };
         let is_module_line =
             |line: &Line| plane.kind != PlaneKind::Gpu && matches!(&*line.name, "XLA Modules" | "Sparse Core Modules");
-        let mut runs = concatenated(plane.scan(&Pick { lines, wanted: is_module_line, pick: run })?);
-        runs.sort_by_key(|run| run.span);
+        let mut runs = plane.scan(&Pick { lines, wanted: is_module_line, pick: run })?.into_all();
+        if !runs.is_sorted_by_key(|run| run.span) {
+            runs.sort_by_key(|run| run.span);
+        }
 
         let step = |piece: &Piece, row: &Row, span| {
             Ok(Some(StepEvent { span, label: label_of(plane, &piece.event_of(row)?)?, ops: 0 }))
         };
         let is_step_line = |line: &Line| matches!(&*line.name, "Steps" | "Sparse Core Steps");
-        let mut steps = concatenated(plane.scan(&Pick { lines, wanted: is_step_line, pick: step })?);
+        let mut steps = plane.scan(&Pick { lines, wanted: is_step_line, pick: step })?.into_all();
         steps.sort_by_key(|step| step.span);
         Ok(Self { runs, steps })
     }
@@ -128,17 +130,6 @@ impl Contents {
             }
         }
     }
-}
-
-fn concatenated<T>(lines: Vec<Vec<T>>) -> Vec<T> {
-    let join = |mut all: Vec<T>, line: Vec<T>| {
-        if all.is_empty() {
-            return line;
-        }
-        all.extend(line);
-        all
-    };
-    lines.into_iter().fold(Vec::new(), join)
 }
 
 /// A step that a profiler has named is "train 41" if the user numbered it, and else just its index.

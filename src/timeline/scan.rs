@@ -158,14 +158,14 @@ impl<T: Send, W: Fn(&Line) -> bool + Sync, P: Fn(&Piece, &Row, Timespan) -> Resu
     for Pick<W, P>
 {
     type Part = Vec<T>;
-    type Sums = Vec<Vec<T>>;
+    type Sums = Picked<T>;
 
     fn wants(&self, line: &Line) -> bool {
         (self.wanted)(line)
     }
 
     fn start(&self) -> Self::Sums {
-        (0..self.lines).map(|_| Vec::new()).collect()
+        Picked((0..self.lines).map(|_| Vec::new()).collect())
     }
 
     fn read(&self, batch: &Batch) -> Result<Vec<T>> {
@@ -181,8 +181,31 @@ impl<T: Send, W: Fn(&Line) -> bool + Sync, P: Fn(&Piece, &Row, Timespan) -> Resu
     }
 
     fn merge(&self, lines: &mut Self::Sums, mut picked: Vec<T>, ops: &PieceOps) {
-        lines[ops.line].append(&mut picked);
+        picked.shrink_to_fit();
+        lines.0[ops.line].push(picked);
     }
+}
+
+/// What a [`Pick`] kept of each piece of each line. One list that grew by doubling would take three times the memory.
+pub(crate) struct Picked<T>(Vec<Vec<Vec<T>>>);
+
+impl<T> Picked<T> {
+    pub fn into_lines(self) -> impl Iterator<Item = Vec<T>> {
+        self.0.into_iter().map(joined)
+    }
+
+    /// One line after another.
+    pub fn into_all(self) -> Vec<T> {
+        joined(self.0.into_iter().flatten().collect())
+    }
+}
+
+fn joined<T>(pieces: Vec<Vec<T>>) -> Vec<T> {
+    let mut all = Vec::with_capacity(pieces.iter().map(Vec::len).sum());
+    for piece in pieces {
+        all.extend(piece);
+    }
+    all
 }
 
 /// Caches and buffers that threads borrow for a piece at a time.

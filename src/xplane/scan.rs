@@ -49,6 +49,11 @@ impl<'a> Piece<'a> {
         self.bounds.len()
     }
 
+    /// About what its events take in the file.
+    pub fn size_bytes(&self) -> usize {
+        self.window.bytes.len()
+    }
+
     /// Calls `visit` on each event that `keeps` accepts, and on its stored bytes.
     pub fn for_each_kept(
         &self,

@@ -49,8 +49,8 @@ fn neither_threads_nor_windows_change_a_report() {
     let [one, eight] = [1, 8].map(|threads| rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap());
     let mut allocators = crate::gaps::saving_job();
     allocating(&mut allocators, 1000);
-    let recorded =
-        ["built-gpu", "built-tpu", "jax-cpu", "tf-slow-input"].map(|name| std::fs::read(fixture(name)).unwrap());
+    let recorded = ["built-gpu", "built-tpu", "jax-cpu", "jax-recompile", "tf-retrace", "tf-slow-input"]
+        .map(|name| std::fs::read(fixture(name)).unwrap());
     // With windows of one byte, the allocator's events are too many to keep, and are read again.
     for (bytes, window_bytes) in recorded.into_iter().map(|bytes| (bytes, 300)).chain([(allocators.to_bytes(), 1)]) {
         let whole = Source::from(bytes);

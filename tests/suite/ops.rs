@@ -302,7 +302,7 @@ proptest! {
         let (stats, events) = (op_stats(&run).unwrap(), event_stats(&run).unwrap().events);
         prop_assert_eq!(stats.devices[0].busy_ps, busy_ps);
         for name in 0..3 {
-            let time = stats.ops.iter().find(|row| row.op.name == name.to_string()).map(|row| row.time).unwrap_or_default();
+            let time = stats.ops.iter().find(|row| row.op.name == name.to_string()).map(|row| row.time.clone()).unwrap_or_default();
             let event_ps = events.iter().find(|event| event.name == name.to_string()).map_or(0, |event| event.total_ps);
             prop_assert_eq!((time.total_ps, time.self_ps, event_ps), (total_ps[name], self_ps[name], total_ps[name]));
         }

@@ -23,7 +23,14 @@ pub(super) struct Key {
     name: String,
 }
 
-/// Those that are not selected are kept too, since they tell how long the others waited.
+/// The executions of one op on one device. Those that are not selected tell how long the others waited.
+#[derive(Default)]
+pub(super) struct Spans {
+    spans: Vec<Timespan>,
+    /// For each, its first selected instant and its last. It is empty as long as all of each is selected.
+    selected: Vec<Option<Timespan>>,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Execution {
     pub span: Timespan,
@@ -31,11 +38,36 @@ pub(super) struct Execution {
     pub selected: Option<Timespan>,
 }
 
+impl Spans {
+    pub fn all(&self) -> &[Timespan] {
+        &self.spans
+    }
+
+    pub fn get(&self, place: usize) -> Execution {
+        let span = self.spans[place];
+        Execution { span, selected: self.selected.get(place).copied().unwrap_or(Some(span)) }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Execution> + Clone {
+        (0..self.spans.len()).map(|place| self.get(place))
+    }
+
+    fn extend(&mut self, later: impl IntoIterator<Item = Execution>) {
+        for Execution { span, selected } in later {
+            if !self.selected.is_empty() || selected != Some(span) {
+                self.selected.extend(self.spans[self.selected.len()..].iter().copied().map(Some));
+                self.selected.push(selected);
+            }
+            self.spans.push(span);
+        }
+    }
+}
+
 pub(super) struct Member {
     pub host: Arc<str>,
     pub device: DeviceId,
     /// In timeline order.
-    pub executions: Vec<Execution>,
+    pub executions: Spans,
 }
 
 pub(super) struct OpExecutions {
@@ -51,7 +83,7 @@ pub(in crate::convert) struct Executions {
 }
 
 /// By device and site, the executions that start in some slabs, and the exposed time within those.
-type BySite = HashMap<(usize, u32), (Vec<Execution>, u128)>;
+type BySite = HashMap<(usize, u32), (Spans, u128)>;
 
 impl Executions {
     pub fn add_process(&mut self, survey: &Survey, process: &Process, label: Arc<str>) -> Result<()> {
@@ -67,7 +99,7 @@ impl Executions {
         let merge = |part: BySite| {
             for (key, (executions, exposed_ps)) in part {
                 let sums = all.entry(key).or_default();
-                sums.0.extend(executions);
+                sums.0.extend(executions.iter());
                 sums.1 += exposed_ps;
             }
         };
@@ -93,8 +125,10 @@ impl Executions {
             // An op can launch different kernels.
             match op.members.last_mut().filter(|last| (&last.host, &last.device) == (&label, &device)) {
                 Some(member) => {
-                    member.executions.extend(executions);
-                    member.executions.sort();
+                    let mut both: Vec<Execution> = member.executions.iter().chain(executions.iter()).collect();
+                    both.sort();
+                    member.executions = Spans::default();
+                    member.executions.extend(both);
                 }
                 None => op.members.push(Member { host: label.clone(), device, executions }),
             }

@@ -77,7 +77,7 @@ impl Executions {
     pub fn finish(self) -> Vec<CollectiveTime> {
         let mut by_exchange = BTreeMap::<&Exchange, Sums>::new();
         for (key, op) in &self.by_op {
-            let selected = op.members.iter().flat_map(|member| &member.executions);
+            let selected = op.members.iter().flat_map(|member| member.executions.iter());
             let selected = selected.filter_map(|execution| Some((execution.span, execution.selected?)));
             if selected.clone().next().is_none() {
                 continue;
@@ -125,21 +125,23 @@ fn for_each_group<'m>(
     group_size: Option<u64>,
     mut visit: impl FnMut(&[(&'m Member, Execution)]),
 ) {
-    let Some(fewest) = members.iter().min_by_key(|member| member.executions.len()).filter(|_| members.len() > 1) else {
+    let Some(fewest) = members.iter().min_by_key(|member| member.executions.all().len()).filter(|_| members.len() > 1)
+    else {
         return;
     };
     let mut together = Vec::new();
     for (nth, own) in fewest.executions.iter().enumerate() {
         together.clear();
         together.extend(members.iter().filter_map(|member| {
-            let theirs = &member.executions;
+            let theirs = member.executions.all();
             // Equal counts match in order, whatever the hosts' clocks say. A capture that cut some off needs the times.
-            if theirs.len() == fewest.executions.len() {
-                return Some((member, theirs[nth]));
+            if theirs.len() == fewest.executions.all().len() {
+                return Some((member, member.executions.get(nth)));
             }
-            let place = theirs.partition_point(|other| other.span.end_ps() < own.span.end_ps());
-            let near = theirs[place.saturating_sub(1)..].iter().take(2);
-            Some((member, *near.min_by_key(|other| other.span.end_ps().abs_diff(own.span.end_ps()))?))
+            let place = theirs.partition_point(|other| other.end_ps() < own.span.end_ps());
+            let near = (place.saturating_sub(1)..theirs.len()).take(2);
+            let nearest = near.min_by_key(|&other| theirs[other].end_ps().abs_diff(own.span.end_ps()))?;
+            Some((member, member.executions.get(nearest)))
         }));
         together.sort_by_key(|(_, execution)| execution.span.end_ps());
         let size = group_size.map_or(members.len(), |devices| devices.max(1) as usize);

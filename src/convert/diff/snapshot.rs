@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 use foldhash::HashMap;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::keys::{Grouping, rows_of};
+use super::keys::{Grouping, Rows, rows_of};
 use super::kind::{Kind, Statistic};
 use super::statistics::Estimate;
 use super::work::Work;
@@ -155,9 +156,7 @@ impl Snapshot {
         let design_effect = Estimate::design_effect(&steps.iter().map(|step| step.duration_ps).collect::<Vec<_>>());
         let mut groupings = BTreeSet::from([Grouping::Op]);
         groupings.extend(more_groupings.iter().chain(&[Grouping::Source]).filter(|_| is_main));
-        for grouping in groupings {
-            kind.rows.insert(grouping, rows_of(grouping, run, &explanation, steps.len().max(1), design_effect)?);
-        }
+        kind.rows.extend(rows_by(&Vec::from_iter(groupings), run, &explanation, steps.len(), design_effect)?);
         kind.times.insert(Statistic::BusyTime, busy_time(stats, steps.len().max(1), design_effect));
         if let Some(work) = &mut self.work {
             work.add_steps(kind.name.as_deref(), steps.len(), stats);
@@ -168,9 +167,7 @@ impl Snapshot {
     /// Adds the rows of the main kind that take a sweep. The run is narrowed to the periods of some steps.
     fn add_swept_rows(&mut self, run: &Run, steps: usize, options: &StepOptions, groupings: &[Grouping]) -> Result<()> {
         let explanation = explain(run, options, Grouping::questions(groupings), Peaks::default())?;
-        for &grouping in groupings {
-            self.kinds[0].rows.insert(grouping, rows_of(grouping, run, &explanation, steps.max(1), 1.0)?);
-        }
+        self.kinds[0].rows.extend(rows_by(groupings, run, &explanation, steps, 1.0)?);
         Ok(())
     }
 
@@ -195,6 +192,18 @@ impl Snapshot {
         }
         Ok(self)
     }
+}
+
+/// Some groupings read the profile and others only regroup its ops, so side by side they keep all threads busy.
+fn rows_by(
+    groupings: &[Grouping],
+    run: &Run,
+    explanation: &Explanation,
+    steps: usize,
+    design_effect: f64,
+) -> Result<Vec<(Grouping, Rows)>> {
+    let rows = |&by: &Grouping| Ok((by, rows_of(by, run, explanation, steps.max(1), design_effect)?));
+    groupings.par_iter().with_max_len(1).map(rows).collect::<Vec<_>>().into_iter().collect()
 }
 
 /// The devices' busy time in a step, or without devices the self time of the host's ops.

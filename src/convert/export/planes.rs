@@ -210,7 +210,7 @@ impl Fold for LaneFold<'_> {
             wanted,
             pick: |piece: &Piece, row: &Row, span| Ok(self.filter.keeps_row(piece, row)?.then_some(span)),
         })?;
-        for (lanes, spans) in lanes.iter_mut().zip(spans).filter(|(lanes, _)| lanes.is_unsorted) {
+        for (lanes, spans) in lanes.iter_mut().zip(spans.into_lines()).filter(|(lanes, _)| lanes.is_unsorted) {
             *lanes = Lanes::of_unsorted(spans);
         }
         Ok(())

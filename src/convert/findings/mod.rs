@@ -6,7 +6,7 @@ mod rules;
 
 use anyhow::Result;
 
-use super::functions::{FunctionSums, call_fold};
+use super::functions::{CallFold, FunctionSums};
 use super::gaps::{DeviceGaps, GapUse, gaps_of};
 use super::inventory::{Contents, CountFold, Inventory};
 use super::lints::Lints;
@@ -15,7 +15,7 @@ use super::ops::{OpStats, OpSums, Peaks, PlaneOps, Tallies};
 use super::pipelines::iterator_stats;
 use super::steps::{FoundSteps, Readings, StepDetail, StepOptions, StepReport, Wanted};
 use crate::run::{Host, Run};
-use crate::timeline::{Fold, Keep, NamedPlane, Pick, Survey, SurveyFold, Timeline};
+use crate::timeline::{Fold, Keep, NamedPlane, Pick, Picked, Survey, SurveyFold, Timeline};
 use crate::xplane::{Line, Piece, Row, Timespan};
 pub use idle::IdleCause;
 pub use problem::{Finding, Problem};
@@ -128,7 +128,7 @@ fn read_host<T>(
     let timeline = Timeline::of_planes(host, |_| true)?.with_details();
     let hints = options.hints(Keep::Launches);
     let sums = timeline.scan(|plane| {
-        let on_threads = (AllocationFold::new(plane, memory), (call_fold(plane), fetch_fold(plane)));
+        let on_threads = (AllocationFold::new(plane, memory), (CallFold::new(plane), fetch_fold(plane)));
         Ok((
             (SurveyFold::new(&timeline, plane, hints)?, Tallies::fold(host, plane)),
             (CountFold::new(host, plane), on_threads),
@@ -141,11 +141,8 @@ fn read_host<T>(
     let ops: Vec<_> = flows.into_iter().map(Tallies::finish).collect();
     let functions = FunctionSums::of_host(&timeline, calls);
     let memory = MemorySums::of_host(&timeline, allocations, memory)?;
-    let durations_ps = fetches.iter().flatten().flatten().flatten();
-    let fetches = Fetches {
-        count: durations_ps.clone().count(),
-        total_ps: durations_ps.map(|&time_ps| u128::from(time_ps)).sum(),
-    };
+    let durations_ps: Vec<u64> = fetches.into_iter().flatten().flat_map(Picked::into_all).collect();
+    let fetches = Fetches { count: durations_ps.len(), total_ps: durations_ps.into_iter().map(u128::from).sum() };
     let wanted = Wanted { detail: Some(StepDetail::Totals), ..Wanted::default() };
     let mut loads = ops
         .iter()
@@ -171,7 +168,7 @@ fn read_host<T>(
 }
 
 /// The fold over the durations of a plane's fetches, if it has any.
-fn fetch_fold<'t>(plane: &'t NamedPlane<'t>) -> Option<impl Fold<Sums = Vec<Vec<u64>>> + 't> {
+fn fetch_fold<'t>(plane: &'t NamedPlane<'t>) -> Option<impl Fold<Sums = Picked<u64>> + 't> {
     let is_fetch =
         plane.has_name(&[FETCH]).then(|| plane.events.map(|metadata| metadata.name_bytes == FETCH.as_bytes()))?;
     let pick = move |_: &Piece, row: &Row, span| {

@@ -1,15 +1,17 @@
 //! Calls of `tf.function`s and of JAX's compiled functions, and how often they had to be traced.
 
+mod calls;
+
 use std::collections::BTreeMap;
 
 use anyhow::Result;
 
 use crate::convert::notes::{Note, Notes};
 use crate::run::{Host, Run};
-use crate::timeline::spans::parents;
-use crate::timeline::{Fold, JAX_CALLS, NamedPlane, Pick, Timeline};
-use crate::xplane::StatType::{TfFunctionCall, TracingCount};
-use crate::xplane::{FunctionMode, Line, Piece, PlaneKind, Row, Timespan};
+use crate::timeline::{NamedPlane, Timeline};
+use crate::xplane::PlaneKind;
+pub(super) use calls::CallFold;
+use calls::{PlaneCalls, jax_function};
 
 /// The functions of a run.
 #[derive(Clone, Debug)]
@@ -117,18 +119,6 @@ impl Calls {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum What {
-    TfCall(CallKind, Option<u64>),
-    JaxCall,
-    /// Tracing or lowering, which comes before a compilation or a hit in the cache.
-    JaxTrace,
-    JaxCompile,
-}
-
-/// An index into [`CallMode::ALL`], and whether XLA compiled the function, if the call says.
-type CallKind = (u8, Option<bool>);
-
 type Functions = BTreeMap<(String, &'static str), FunctionTime>;
 
 /// Adds up the calls of each function.
@@ -136,7 +126,7 @@ pub fn function_stats(run: &Run) -> Result<FunctionStats> {
     let read_host = |host: &Host| {
         let timeline =
             Timeline::of_planes(host, |plane| plane.kind() == PlaneKind::Host && host.wants_device(&plane.name))?;
-        let planes = timeline.scan(|plane| Ok(call_fold(plane)))?;
+        let planes = timeline.scan(|plane| Ok(CallFold::new(plane)))?;
         Ok((FunctionSums::of_host(&timeline, planes), Notes::of_host(host)?))
     };
     let mut all = FunctionSums::default();
@@ -150,19 +140,16 @@ pub fn function_stats(run: &Run) -> Result<FunctionStats> {
     Ok(FunctionStats { functions, notes: notes.finish(run) })
 }
 
-/// The calls and compilations on each line of a plane, each with the index of its name.
-pub(super) type PlaneCalls = Vec<Vec<(Timespan, What, usize)>>;
-
 /// The functions of the hosts that have been read so far.
 #[derive(Default)]
 pub(super) struct FunctionSums(Functions);
 
 impl FunctionSums {
-    /// `planes` are the sums of [`call_fold`] for the planes of the timeline.
+    /// `planes` are the sums of a [`CallFold`] for the planes of the timeline.
     pub fn of_host(timeline: &Timeline, planes: Vec<Option<PlaneCalls>>) -> Self {
         let mut all = Self::default();
-        for (plane, lines) in timeline.planes.iter().zip(planes) {
-            all.merge(Self(plane_functions(plane, lines.unwrap_or_default())));
+        for (plane, calls) in timeline.planes.iter().zip(planes) {
+            all.merge(Self(plane_functions(plane, calls.unwrap_or_default())));
         }
         all
     }
@@ -182,47 +169,15 @@ impl FunctionSums {
     }
 }
 
-fn jax_function(event_name: &str) -> Option<&str> {
-    JAX_CALLS.iter().find_map(|start| event_name.strip_prefix(start))?.strip_suffix(')')
-}
-
-/// The fold over the calls of a plane, if it has any.
-pub(super) fn call_fold<'t>(plane: &'t NamedPlane<'t>) -> Option<impl Fold<Sums = PlaneCalls> + 't> {
-    if plane.kind != PlaneKind::Host {
-        return None;
-    }
-    let by_name = plane.events.map(|metadata| match &*metadata.name() {
-        name if jax_function(name).is_some() => Some(What::JaxCall),
-        name if name.starts_with("backend_compile") => Some(What::JaxCompile),
-        name => (name.starts_with("lower_") || name.starts_with("trace_to_jaxpr")).then_some(What::JaxTrace),
-    });
-    let has_tf_calls = plane.stats.defines(TfFunctionCall);
-    let has_any = has_tf_calls || by_name.iter().any(Option::is_some);
-    let pick = move |piece: &Piece, row: &Row, span: Timespan| {
-        let name = row.name();
-        let mut what = by_name[name];
-        if row.may_be_notable && has_tf_calls && plane.stats.has_any(piece.stats_of(row), [TfFunctionCall])? {
-            let [mode, tracing_count] = plane.stats.pick(piece.stats_of(row), [TfFunctionCall, TracingCount])?;
-            let mode = mode.text().and_then(|mode| FunctionMode::from_name(mode.as_bytes()));
-            what = Some(What::TfCall(call_kind(mode), tracing_count.amount()));
-        }
-        Ok(what.and_then(|what| Some((plane.clip(span)?, what, name))))
-    };
-    has_any.then_some(Pick { lines: plane.plane.lines.len(), wanted: |_: &Line| true, pick })
-}
-
-fn plane_functions(plane: &NamedPlane, lines: PlaneCalls) -> Functions {
+fn plane_functions(plane: &NamedPlane, calls: PlaneCalls) -> Functions {
     let mut functions = Functions::new();
-    for mut line in lines {
-        line.sort();
-        for (name, time) in line_calls(&line) {
-            let name = name.map(|name| plane.events.at(name).name());
-            let key = match name.as_deref() {
-                Some(name) if time.compilations.is_none() => (name.into(), "TensorFlow"),
-                name => (name.and_then(jax_function).unwrap_or("(compiled ahead of a call)").into(), "JAX"),
-            };
-            functions.entry(key).or_default().merge(&time);
-        }
+    for (name, time) in calls.by_name {
+        let name = name.map(|name| plane.events.at(name).name());
+        let key = match name.as_deref() {
+            Some(name) if time.compilations.is_none() => (name.into(), "TensorFlow"),
+            name => (name.and_then(jax_function).unwrap_or("(compiled ahead of a call)").into(), "JAX"),
+        };
+        functions.entry(key).or_default().merge(&time);
     }
     // The clocks of different hosts cannot say which came first.
     for time in functions.values_mut() {
@@ -230,67 +185,4 @@ fn plane_functions(plane: &NamedPlane, lines: PlaneCalls) -> Functions {
         time.is_compiled_when_warm = order.is_some_and(|(cached_ps, compiled_ps)| cached_ps < compiled_ps);
     }
     functions
-}
-
-fn call_kind(mode: Option<FunctionMode>) -> CallKind {
-    let (mode, uses_xla) = match mode {
-        Some(FunctionMode::Eager) => (CallMode::Eager, None),
-        Some(FunctionMode::Concrete) => (CallMode::Concrete, None),
-        Some(FunctionMode::Traced) => (CallMode::Traced, Some(false)),
-        Some(FunctionMode::TracedXla) => (CallMode::Traced, Some(true)),
-        Some(FunctionMode::NotTraced) => (CallMode::NotTraced, Some(false)),
-        Some(FunctionMode::NotTracedXla) => (CallMode::NotTraced, Some(true)),
-        None => (CallMode::NotTraced, None),
-    };
-    (mode as u8, uses_xla)
-}
-
-/// The calls on one line, by the index of their name. Compilations outside any call have none.
-fn line_calls(line: &[(Timespan, What, usize)]) -> BTreeMap<Option<usize>, FunctionTime> {
-    #[derive(Clone, Copy, Default)]
-    struct Inside {
-        functions_ps: u64,
-        was_traced: bool,
-    }
-    let parents = parents(line.iter().map(|(span, ..)| *span));
-    // For each event, the call that it is or is in. JAX records each call twice, one within the other.
-    let (mut owners, mut inside) = (Vec::<Option<usize>>::new(), vec![Inside::default(); line.len()]);
-    let mut times = BTreeMap::<Option<usize>, FunctionTime>::new();
-    for (index, &(span, what, name)) in line.iter().enumerate() {
-        let caller = parents[index].and_then(|parent| owners[parent]);
-        let is_echo = what == What::JaxCall && parents[index].is_some_and(|parent| line[parent].2 == name);
-        let is_call = matches!(what, What::TfCall(..) | What::JaxCall) && !is_echo;
-        owners.push(if is_call { Some(index) } else { caller });
-        let jax_caller = caller.filter(|&caller| line[caller].1 == What::JaxCall);
-        if let Some(caller) = caller.filter(|_| is_call) {
-            inside[caller].functions_ps = inside[caller].functions_ps.saturating_add(span.duration_ps());
-        } else if let Some(caller) = jax_caller.filter(|_| !is_echo) {
-            inside[caller].was_traced = true;
-        }
-        if what == What::JaxCompile && parents[index].is_none_or(|parent| line[parent].1 != What::JaxCompile) {
-            let compiled = FunctionTime {
-                compilations: Some((1, span.duration_ps().into())),
-                uses_xla: true,
-                last_compiled_ps: jax_caller.map(|caller| line[caller].0.begin_ps()),
-                ..FunctionTime::default()
-            };
-            times.entry(jax_caller.map(|caller| line[caller].2)).or_default().merge(&compiled);
-        }
-    }
-    for (index, &(span, what, name)) in line.iter().enumerate().filter(|(index, _)| owners[*index] == Some(*index)) {
-        let jax_mode = if inside[index].was_traced { CallMode::Traced } else { CallMode::NotTraced };
-        let ((mode, uses_xla), tracing_count, compilations) = match what {
-            What::TfCall(kind, tracing_count) => (kind, tracing_count, None),
-            _ => ((jax_mode as u8, Some(true)), None, Some((0, 0))),
-        };
-        let (uses_xla, uses_executor) = (uses_xla == Some(true), uses_xla == Some(false));
-        let mut call = FunctionTime { tracing_count, compilations, uses_xla, uses_executor, ..FunctionTime::default() };
-        // A function that is called while another is traced does not run.
-        call.first_cached_ps =
-            (mode == CallMode::NotTraced as u8 && parents[index].is_none()).then_some(span.begin_ps());
-        let self_ps = span.duration_ps().saturating_sub(inside[index].functions_ps).into();
-        call.modes[usize::from(mode)] = Calls { count: 1, total_ps: span.duration_ps().into(), self_ps };
-        times.entry(Some(name)).or_default().merge(&call);
-    }
-    times
 }

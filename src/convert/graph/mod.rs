@@ -107,7 +107,7 @@ pub fn focused(module: &Module, options: &GraphOptions) -> Vec<bool> {
 /// Chooses and links the nodes. `stats` gives their times.
 pub fn graph<'m>(module: &'m Module, entry: &ModuleEntry, stats: &OpStats, options: &GraphOptions) -> Graph<'m> {
     let rows = stats.ops.iter().filter(|row| row.op.kind == OpKind::Hlo && entry.has(&row.op));
-    let times: HashMap<&str, Time> = rows.map(|row| (row.op.name.as_str(), row.time)).collect();
+    let times: HashMap<&str, &Time> = rows.map(|row| (row.op.name.as_str(), &row.time)).collect();
     let centre = options.focus.and_then(|focus| if let Focus::Instruction(id) = focus { Some(id) } else { None });
     let mut drawing =
         Drawing { module, options, centre, is_in: focused(module, options), opened: vec![false; module.nodes.len()] };
@@ -141,7 +141,7 @@ pub fn graph<'m>(module: &'m Module, entry: &ModuleEntry, stats: &OpStats, optio
     let node = |step: &FlowStep| GraphNode {
         id: step.id,
         within: step.within,
-        time: times.get(module[step.id].name()).copied(),
+        time: times.get(module[step.id].name()).copied().cloned(),
         is_focus: Some(step.id) == centre,
         constants: module[step.id]
             .operands

@@ -85,7 +85,7 @@ pub fn hosts_of(stats: &OpStats) -> Vec<HostTime> {
             busy_ps: devices.iter().map(|device| u128::from(device.busy_ps)).reduce(u128::saturating_add),
             idle_ps: devices.iter().filter_map(|device| device.idle_ps().map(u128::from)).reduce(u128::saturating_add),
             device_time,
-            own_time: *own_time,
+            own_time: own_time.clone(),
         }
     });
     hosts.collect()

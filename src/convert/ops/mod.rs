@@ -25,7 +25,7 @@ use roofline::Roof;
 pub use roofline::{Bound, Floors, Peaks};
 use tally::Tally;
 pub(super) use tally::{PlaneOps, Tallies};
-pub use time::Time;
+pub use time::{Cost, Time};
 pub(super) use weights::{Weight, site_weights};
 
 /// Where the time went.
@@ -161,6 +161,7 @@ impl OpSums {
             };
             sums.notes.extend(ops.skipped_aggregates.then_some(Note::AggregatesOutsideWindow));
             let device = has_capabilities(plane).then(|| Device::read(host.name, plane)).transpose()?;
+            sums.stats.ops.reserve(ops.tallies.len());
             let mut device_times = HashMap::<Option<u32>, Time>::default();
             join_sites(
                 tallied(sites, ops.tallies),
@@ -228,7 +229,7 @@ impl OpSums {
             .ops
             .iter()
             .filter(|row| !row.op.is_container())
-            .filter_map(|row| row.time.floors)
+            .filter_map(|row| row.time.cost().floors)
             .reduce(Floors::plus);
         if stats.floors.is_none() && peaks.flops_per_s.is_some() != peaks.bytes_per_s.is_some() {
             notes.add(Note::OnePeakGiven);

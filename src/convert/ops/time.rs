@@ -8,7 +8,7 @@ use crate::hlo::DataType;
 use crate::timeline::{Op, OpKind, Site};
 
 /// Sums over executions of ops.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Time {
     /// Executions. One that launches several kernels counts once.
     pub occurrences: u64,
@@ -18,6 +18,13 @@ pub struct Time {
     pub self_ps: u128,
     /// The standard error of the self time. Those of different ops and devices add up, since they may vary together.
     pub self_error_ps: u128,
+    /// It is out of line, because a run can have a million ops of whose cost nothing is known.
+    cost: Option<Box<Cost>>,
+}
+
+/// What some executions of ops did, as far as that is known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cost {
     /// Floating-point operations, if known.
     pub flops: Option<u128>,
     /// Bytes read and written, or copied, if known.
@@ -36,42 +43,20 @@ pub struct Time {
     pub bus_bytes: Option<u128>,
 }
 
-impl Time {
-    fn per_second(&self, amount: Option<u128>) -> Option<f64> {
-        amount.filter(|_| self.costed_ps > 0).map(|amount| amount as f64 * 1e12 / self.costed_ps as f64)
-    }
+impl Cost {
+    const UNKNOWN: Self = Self {
+        flops: None,
+        bytes_accessed: None,
+        costed_ps: 0,
+        background: [0; 2],
+        floors: None,
+        product_type: None,
+        collective_bytes: None,
+        bus_bytes: None,
+    };
 
-    /// The operations per second on one device.
-    pub fn flops_per_s(&self) -> Option<f64> {
-        self.per_second(self.flops.map(|flops| flops.saturating_sub(self.background[0].into())))
-    }
-
-    /// The bytes per second on one device.
-    pub fn bytes_per_s(&self) -> Option<f64> {
-        self.per_second(self.bytes_accessed.map(|bytes| bytes.saturating_sub(self.background[1].into())))
-    }
-
-    /// The bus bandwidth of a collective, as NCCL's benchmarks define it.
-    pub fn bus_bytes_per_s(&self) -> Option<f64> {
-        self.bus_bytes.filter(|_| self.total_ps > 0).map(|bytes| bytes as f64 * 1e12 / self.total_ps as f64)
-    }
-
-    /// Its floors, unless they are of too little of its time to say what limits it.
-    pub fn telling_floors(&self) -> Option<Floors> {
-        self.floors.filter(|floors| 2 * floors.measured_ps >= self.self_ps)
-    }
-
-    /// The operations per byte.
-    pub fn intensity(&self) -> Option<f64> {
-        Some(self.flops? as f64 / self.bytes_accessed.filter(|&bytes| bytes > 0)? as f64)
-    }
-
-    pub(super) fn add(&mut self, other: &Self) {
+    fn add(&mut self, other: &Self) {
         let sum = |a: Option<u128>, b: Option<u128>| a.into_iter().chain(b).reduce(u128::saturating_add);
-        self.occurrences = self.occurrences.saturating_add(other.occurrences);
-        self.total_ps += other.total_ps;
-        self.self_ps += other.self_ps;
-        self.self_error_ps += other.self_error_ps;
         self.flops = sum(self.flops, other.flops);
         self.bytes_accessed = sum(self.bytes_accessed, other.bytes_accessed);
         self.costed_ps += other.costed_ps;
@@ -81,15 +66,60 @@ impl Time {
         self.collective_bytes = sum(self.collective_bytes, other.collective_bytes);
         self.bus_bytes = sum(self.bus_bytes, other.bus_bytes);
     }
+}
+
+impl Time {
+    /// Their operations and bytes.
+    pub fn cost(&self) -> &Cost {
+        self.cost.as_deref().unwrap_or(&Cost::UNKNOWN)
+    }
+
+    fn per_second(&self, amount: Option<u128>) -> Option<f64> {
+        amount.filter(|_| self.cost().costed_ps > 0).map(|amount| amount as f64 * 1e12 / self.cost().costed_ps as f64)
+    }
+
+    /// The operations per second on one device.
+    pub fn flops_per_s(&self) -> Option<f64> {
+        self.per_second(self.cost().flops.map(|flops| flops.saturating_sub(self.cost().background[0].into())))
+    }
+
+    /// The bytes per second on one device.
+    pub fn bytes_per_s(&self) -> Option<f64> {
+        self.per_second(self.cost().bytes_accessed.map(|bytes| bytes.saturating_sub(self.cost().background[1].into())))
+    }
+
+    /// The bus bandwidth of a collective, as NCCL's benchmarks define it.
+    pub fn bus_bytes_per_s(&self) -> Option<f64> {
+        self.cost().bus_bytes.filter(|_| self.total_ps > 0).map(|bytes| bytes as f64 * 1e12 / self.total_ps as f64)
+    }
+
+    /// Its floors, unless they are of too little of its time to say what limits it.
+    pub fn telling_floors(&self) -> Option<Floors> {
+        self.cost().floors.filter(|floors| 2 * floors.measured_ps >= self.self_ps)
+    }
+
+    /// The operations per byte.
+    pub fn intensity(&self) -> Option<f64> {
+        Some(self.cost().flops? as f64 / self.cost().bytes_accessed.filter(|&bytes| bytes > 0)? as f64)
+    }
+
+    fn add_times(&mut self, other: &Self) {
+        self.occurrences = self.occurrences.saturating_add(other.occurrences);
+        self.total_ps += other.total_ps;
+        self.self_ps += other.self_ps;
+        self.self_error_ps += other.self_error_ps;
+    }
+
+    pub(super) fn add(&mut self, other: &Self) {
+        self.add_times(other);
+        if let Some(cost) = &other.cost {
+            self.cost.get_or_insert_with(|| Cost::UNKNOWN.into()).add(cost);
+        }
+    }
 
     /// Adds an op to a sum of different ops, in which a loop's cost is already that of its body.
     pub(in crate::convert) fn add_op(&mut self, op: &Op, time: &Self) {
-        let Self { occurrences, total_ps, self_ps, self_error_ps, .. } = *time;
-        self.add(&if op.is_container() {
-            Self { occurrences, total_ps, self_ps, self_error_ps, ..Self::default() }
-        } else {
-            *time
-        });
+        if op.is_container() { self.add_times(time) } else { self.add(time) }
     }
 
     /// The sums of one site. Of its executions, `kept` in `counted` are real.
@@ -105,7 +135,8 @@ impl Time {
         };
         let work = site.work.as_deref().copied().unwrap_or_default();
         let copied = work.bytes_copied.map(|bytes| inside(u128::from(bytes) * u128::from(tally.events)));
-        let (flops, bytes_accessed) = (work.flops.map(all), work.bytes_accessed.map(all).or(copied));
+        let flops = work.flops.map(all);
+        let bytes_accessed = work.bytes_accessed.map(all).or(copied);
         let is_timed = flops.or(bytes_accessed).is_some() && !work.is_in_background;
         // The end of an XLA:CPU op is recorded only after the ops that follow it on its thread.
         let own_ps = if site.cpu_ordinal.is_some() && !site.op.is_container() { tally.self_ps } else { tally.total_ps };
@@ -115,11 +146,7 @@ impl Time {
         let floors = work.roofline.filter(|_| is_timed).and_then(|load| {
             roof.floors(own_ps, all(load.flops) as f64, all(load.memory_bytes) as f64, load.peak_type)
         });
-        Self {
-            occurrences: executions,
-            total_ps: tally.total_ps,
-            self_ps: tally.self_ps,
-            self_error_ps: tally.self_error_ps(),
+        let cost = Cost {
             flops,
             bytes_accessed,
             costed_ps: if is_timed { own_ps } else { 0 },
@@ -131,6 +158,13 @@ impl Time {
                 .transfer
                 .filter(|_| !work.is_in_background)
                 .and_then(|transfer| Some(all(transfer.bus_bytes? as u64))),
+        };
+        Self {
+            occurrences: executions,
+            total_ps: tally.total_ps,
+            self_ps: tally.self_ps,
+            self_error_ps: tally.self_error_ps(),
+            cost: (cost != Cost::UNKNOWN).then(|| cost.into()),
         }
     }
 
@@ -155,9 +189,9 @@ impl Time {
         let bound = if counts_fit && least > 1 { least } else { counts[counts.len() / 2] };
         let occurrences = if is_regular { counted.min(bound) } else { counted };
         let mut time = Self::default();
-        kernels.iter().for_each(|(site, tally)| {
-            time.add(&Self::of_site(site, tally, (occurrences.max(1), counted.max(1)), roof))
-        });
+        for (site, tally) in kernels {
+            time.add(&Self::of_site(site, tally, (occurrences.max(1), counted.max(1)), roof));
+        }
         Self { occurrences, ..time }
     }
 }

@@ -61,7 +61,7 @@ fn kernel_weights(sites: &[Site], tallies: &[Tally]) -> Vec<Weight> {
     for (op, mut places) in by_op {
         let kernels: Vec<(Site, Tally)> = places.iter().map(|&place| (sites[place].clone(), tallies[place])).collect();
         let time = Time::of_kernels(op, &kernels, &Roof { device: None, overrides: Peaks::default() });
-        let Some(flops) = time.flops else { continue };
+        let Some(flops) = time.cost().flops else { continue };
         places.retain(|&place| is_counted(&sites[place]));
         let computing_ps: u128 = places.iter().map(|&place| tallies[place].total_ps).sum();
         for place in places {

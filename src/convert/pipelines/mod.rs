@@ -168,7 +168,8 @@ fn plane_pipelines(plane: &NamedPlane) -> Result<Vec<Pipeline>> {
         Ok(plane.clip(span).zip(what))
     };
     let (mut calls, mut waits) = (Vec::new(), HashMap::<(u64, u64), Timespan>::default());
-    for mut line in plane.scan(&Pick { lines: plane.plane.lines.len(), wanted: |_: &Line| !stages.is_empty(), pick })? {
+    let picked = plane.scan(&Pick { lines: plane.plane.lines.len(), wanted: |_: &Line| !stages.is_empty(), pick })?;
+    for mut line in picked.into_lines() {
         line.sort();
         for (&(span, what), parent) in line.iter().zip(parents(line.iter().map(|(span, _)| *span))) {
             match (what, parent.map(|parent| line[parent])) {

@@ -119,7 +119,7 @@ fn for_each_share<K: PartialEq>(
         let phases: Vec<Phase> = names.iter().map(|name| model.phase(name, &op.name)).collect();
         let keys: Vec<K> = names.iter().zip(&phases).map(|(name, phase)| key_of(&model, name, *phase)).collect();
         let is_estimate = keys.iter().any(|key| *key != keys[0]);
-        let flops = time.flops.filter(|_| !op.is_container());
+        let flops = time.cost().flops.filter(|_| !op.is_container());
         let mut flop_parts = divided(flops.unwrap_or(0), &weights);
         let mut error_parts = divided(time.self_error_ps, &weights);
         for (((key, name), phase), self_ps) in keys.iter().zip(&names).zip(phases).zip(divided(time.self_ps, &weights))

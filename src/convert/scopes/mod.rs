@@ -20,7 +20,10 @@ pub fn scope_tree(stats: &OpStats) -> Vec<Branch<Time>> {
     for row in &stats.ops {
         tree.add_path(row.op.side, scope_names(&row.op), |sum, is_own| {
             let self_ps = if is_own { row.time.self_ps } else { 0 };
-            sum.add_op(&row.op, &Time { total_ps: row.time.self_ps, self_ps, ..row.time });
+            let mut share = row.time.clone();
+            share.total_ps = row.time.self_ps;
+            share.self_ps = self_ps;
+            sum.add_op(&row.op, &share);
         });
     }
     tree.into_branches(|time| time.total_ps)

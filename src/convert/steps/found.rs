@@ -34,13 +34,12 @@ impl FoundSteps<'_> {
         cuts_gpu_runs: bool,
         visit: impl FnOnce(&FoundSteps) -> Result<()>,
     ) -> Result<()> {
-        let mut signals = Signals::new(survey, process);
+        let mut signals = Signals::new(survey, process, true);
         if cuts_gpu_runs {
             signals.cut_gpu_runs()?;
         }
-        let runs = signals.runs.clone();
-        let schedule = if finds_steps { find_steps(signals)? } else { None };
-        visit(&FoundSteps { survey, process, runs: &runs, schedule: schedule.as_ref() })
+        let schedule = if finds_steps { find_steps(&mut signals)? } else { None };
+        visit(&FoundSteps { survey, process, runs: &signals.runs, schedule: schedule.as_ref() })
     }
 
     /// What reports on steps call the process.

@@ -94,7 +94,7 @@ impl Readings {
             ..Self::default()
         };
         for process in &survey.processes {
-            let mut signals = Signals::new(survey, process);
+            let mut signals = Signals::new(survey, process, visit.is_some());
             if wanted.module_runs {
                 signals.cut_gpu_runs()?;
                 readings.module_runs.extend(module_runs(&signals));
@@ -103,16 +103,15 @@ impl Readings {
             for device in &process.devices {
                 host.wants_device(device.id.name());
             }
-            let runs = if visit.is_some() { signals.runs.clone() } else { Vec::new() };
-            let schedule = find_steps(signals)?;
+            let schedule = find_steps(&mut signals)?;
             if let Some(visit) = &mut visit {
-                let found = FoundSteps { survey, process, runs: &runs, schedule: schedule.as_ref() };
+                let found = FoundSteps { survey, process, runs: &signals.runs, schedule: schedule.as_ref() };
                 visit(&found)?;
                 if schedule.as_ref().is_some_and(|schedule| schedule.unowned_share > NOTABLE_UNOWNED_SHARE) {
                     readings.unowned_modules.extend(found.heaviest_unowned_module()?);
                 }
             }
-            drop(runs);
+            drop(signals);
             let Some(mut schedule) = schedule else { continue };
             let measured = wanted.detail.map(|detail| measure(survey, process, &schedule, ops, detail)).transpose()?;
             let has_device_work = schedule.parts.iter().any(|parts| !parts.is_empty());

@@ -17,18 +17,20 @@ pub(super) struct Signals<'s> {
     pub markers: Vec<&'s Marker<'s>>,
     /// For each device, in timeline order. A GPU has none until they are [cut](Self::cut_gpu_runs).
     pub runs: Vec<Vec<ModuleRun>>,
+    /// Whether the runs are needed after the steps are found. If not, a detector frees them as soon as it can.
+    pub keeps_runs: bool,
     has_gpu_runs: bool,
 }
 
 impl<'s> Signals<'s> {
-    pub fn new(survey: &'s Survey<'s>, process: &'s Process) -> Self {
+    pub fn new(survey: &'s Survey<'s>, process: &'s Process, keeps_runs: bool) -> Self {
         let mut markers: Vec<&Marker> =
             process.threads.iter().flat_map(|&plane| &survey.planes[plane].threads.markers).collect();
         if process.threads.len() > 1 {
             markers.sort();
         }
         let runs = process.devices.iter().map(|device| survey.take_runs(device)).collect();
-        Self { survey, process, chosen: survey.hints.marker, markers, runs, has_gpu_runs: false }
+        Self { survey, process, chosen: survey.hints.marker, markers, runs, keeps_runs, has_gpu_runs: false }
     }
 
     /// The outermost markers among those with some roles.
@@ -44,6 +46,14 @@ impl<'s> Signals<'s> {
             }
         }
         Ok(())
+    }
+
+    /// Frees what only the detectors need.
+    pub fn release(&mut self) {
+        self.markers = Vec::new();
+        if !self.keeps_runs {
+            self.runs = Vec::new();
+        }
     }
 
     pub fn module_names(&self) -> ModuleNames {

@@ -52,7 +52,8 @@ struct Writer<'g> {
 
 pub(crate) fn to_dot(graph: &Graph, detail: Detail) -> String {
     let module = graph.module;
-    let hottest_ps = graph.nodes.iter().filter_map(|node| node.time).map(|time| time.self_ps).max().unwrap_or(0);
+    let hottest_ps =
+        graph.nodes.iter().filter_map(|node| node.time.as_ref()).map(|time| time.self_ps).max().unwrap_or(0);
     let mut writer = Writer {
         graph,
         detail,
@@ -124,7 +125,7 @@ impl Writer<'_> {
         let (module, id, Detail { shows_metadata, shows_backend_config }) = (self.graph.module, drawn.id, self.detail);
         let node = &module[id];
         // The root lifts the lukewarm nodes out of the white.
-        let heat = drawn.time.map_or(0.0, |time| (time.self_ps as f64 / self.hottest_ps.max(1) as f64).sqrt());
+        let heat = drawn.time.as_ref().map_or(0.0, |time| (time.self_ps as f64 / self.hottest_ps.max(1) as f64).sqrt());
         let points = 11.0 + 9.0 * heat;
         let mut lines =
             vec![format!("<b>{}</b>", styled(&cut(node.name(), LINE_WIDTH, LINE_WIDTH / 2), points, "black"))];
@@ -140,7 +141,7 @@ impl Writer<'_> {
         let what = Some(what).filter(|what| what != node.opcode() || !node.name().starts_with(what));
         let width = if shows_metadata { DETAIL_WIDTH } else { LINE_WIDTH };
         lines.extend(what.iter().chain([&shape]).map(|text| styled(&cut(text, width, LINE_WIDTH - 8), 10.0, "black")));
-        if let Some(time) = drawn.time {
+        if let Some(time) = &drawn.time {
             let share = units::percent(time.self_ps as f64 / self.graph.total_ps.unwrap_or(0).max(1) as f64);
             let nested = if time.total_ps > time.self_ps {
                 format!(" of {}", units::time(time.total_ps as f64))

@@ -49,7 +49,8 @@ pub(crate) fn to_html(graph: &Graph, detail: Detail) -> Result<String> {
             [module.instruction_text(node.id)].into_iter().chain(origin.into_iter().flatten()).collect();
         serde_json::json!({ "id": node.id, "name": module[node.id].name(), "text": lines.join("\n\n") })
     };
-    let first = graph.nodes.iter().rev().max_by_key(|node| (node.is_focus, node.time.map(|time| time.self_ps)));
+    let first =
+        graph.nodes.iter().rev().max_by_key(|node| (node.is_focus, node.time.as_ref().map(|time| time.self_ps)));
     let data = serde_json::json!({
         "nodes": Vec::from_iter(graph.nodes.iter().map(whole_text)),
         "first": first.map(|node| node.id),
@@ -85,9 +86,9 @@ pub(crate) fn write_json(
         column("attributes", |node: &GraphNode| Cell::list(module.attribute_texts(node.id))),
         column("framework_op", |node: &GraphNode| module.framework_op(node.id).map(Cell::Text)),
         column("source", |node: &GraphNode| module.source(node.id)),
-        column("occurrences", |node: &GraphNode| node.time.map(|time| time.occurrences)),
-        column("total_ps", |node: &GraphNode| node.time.map(|time| time.total_ps)),
-        column("self_ps", |node: &GraphNode| node.time.map(|time| time.self_ps)),
+        column("occurrences", |node: &GraphNode| node.time.as_ref().map(|time| time.occurrences)),
+        column("total_ps", |node: &GraphNode| node.time.as_ref().map(|time| time.total_ps)),
+        column("self_ps", |node: &GraphNode| node.time.as_ref().map(|time| time.self_ps)),
         column("focus", |node: &GraphNode| node.is_focus),
         column("backend_config", |node: &GraphNode| config(node).map(|config| Cell::Text(crate::xplane::text(config)))),
     ];

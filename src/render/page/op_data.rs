@@ -114,8 +114,8 @@ fn details(OpTime { op, time }: &OpTime, strings: &mut Strings) -> Vec<usize> {
             "Operands",
             listed(detail.iter().flat_map(|detail| &detail.operands).map(ToString::to_string).collect(), ", "),
         ),
-        ("FLOPs of one", each(time.flops).map(|flops| units::si(flops, ""))),
-        ("Bytes of one", each(time.bytes_accessed).map(units::bytes)),
+        ("FLOPs of one", each(time.cost().flops).map(|flops| units::si(flops, ""))),
+        ("Bytes of one", each(time.cost().bytes_accessed).map(units::bytes)),
         ("Source file", listed(op.source.iter().cloned().collect(), "")),
         ("Fused scopes", listed(scopes.collect(), "\n").filter(|_| origins.len() > 1)),
         (
@@ -157,7 +157,7 @@ pub(super) fn hlo(overview: &Overview, strings: &mut Strings) -> Vec<[usize; 2]>
 pub(super) fn roofline(stats: &OpStats) -> Value {
     const MOST_DOTS: usize = 200;
     let dot = |(place, row): (usize, &OpTime)| {
-        let floors = row.time.floors.filter(|floors| floors.memory_ps > 0 && !row.op.is_container())?;
+        let floors = row.time.cost().floors.filter(|floors| floors.memory_ps > 0 && !row.op.is_container())?;
         let dot = json!([
             place,
             floors.compute_ps as f64 / floors.memory_ps as f64,

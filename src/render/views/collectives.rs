@@ -16,7 +16,7 @@ fn copy_table(stats: &OpStats, per: Per) -> Table<'_> {
         column("name", |row: &OpTime| &row.op.name).shown("Copy", Unit::Name).placed(1),
         column("total_ps", |row: &OpTime| row.time.total_ps).summed().shown("Total", Unit::Time),
         column("occurrences", |row: &OpTime| row.time.occurrences).summed().shown("Count", Unit::Count),
-        column("bytes_accessed", |row: &OpTime| row.time.bytes_accessed).summed().shown("Bytes", Unit::Bytes),
+        column("bytes_accessed", |row: &OpTime| row.time.cost().bytes_accessed).summed().shown("Bytes", Unit::Bytes),
         column("bytes_per_s", |row: &OpTime| row.time.bytes_per_s()).shown("Bandwidth", Unit::Si("B/s")),
     ];
     let mut table = Table::new(&stats.ops, columns).titled("Copies", "copies");

@@ -39,8 +39,8 @@ fn time_columns<'r, R: 'r>(
         column("share", move |row| stats.share(side_and_time(row).0, time(row).self_ps))
             .shown("Share", Unit::Share)
             .placed(-3),
-        column("flops", move |row| time(row).flops).summed(),
-        column("bytes_accessed", move |row| time(row).bytes_accessed).summed(),
+        column("flops", move |row| time(row).cost().flops).summed(),
+        column("bytes_accessed", move |row| time(row).cost().bytes_accessed).summed(),
         column("flops_per_s", move |row| time(row).flops_per_s()),
         column("", move |row| time(row).flops_per_s().filter(|rate| *rate > 0.0))
             .shown("FLOP/s", Unit::Si(""))
@@ -141,9 +141,9 @@ pub(crate) fn by_op<'r>(stats: &'r OpStats, per: Per, delays: Option<&'r LaunchD
         |row: &OpTime| (row.time.occurrences > 0).then(|| row.time.total_ps as f64 / row.time.occurrences as f64);
     let origin = [
         column("", mean_ps).shown("Mean", Unit::Time).droppable(6),
-        column("data_type", |row: &OpTime| -> Option<&str> { row.time.product_type.map(DataType::name) }),
-        column("collective_bytes", |row: &OpTime| row.time.collective_bytes).summed(),
-        column("", |row: &OpTime| Some(row.time.collective_bytes? as f64 / row.time.occurrences.max(1) as f64))
+        column("data_type", |row: &OpTime| -> Option<&str> { row.time.cost().product_type.map(DataType::name) }),
+        column("collective_bytes", |row: &OpTime| row.time.cost().collective_bytes).summed(),
+        column("", |row: &OpTime| Some(row.time.cost().collective_bytes? as f64 / row.time.occurrences.max(1) as f64))
             .shown("Sent", Unit::Bytes)
             .droppable(7),
         column("bus_bytes_per_s", |row: &OpTime| row.time.bus_bytes_per_s()).shown("Bus", Unit::Si("B/s")).droppable(7),
@@ -263,8 +263,8 @@ fn device_table(stats: &OpStats, per: Per) -> Table<'_> {
             .droppable(4),
         column("total_ps", |row: &DeviceTime| row.time.total_ps).summed(),
         column("self_ps", |row: &DeviceTime| row.time.self_ps).summed().shown("Op time", Unit::Time).droppable(3),
-        column("flops", |row: &DeviceTime| row.time.flops).summed(),
-        column("bytes_accessed", |row: &DeviceTime| row.time.bytes_accessed).summed(),
+        column("flops", |row: &DeviceTime| row.time.cost().flops).summed(),
+        column("bytes_accessed", |row: &DeviceTime| row.time.cost().bytes_accessed).summed(),
     ];
     let mut table = Table::new(&stats.devices, columns).titled("", "devices");
     table.per = per;

@@ -42,8 +42,8 @@ pub(crate) fn by_scope<'r>(stats: &'r OpStats, scopes: &'r [Branch<Time>], layou
         column("total_ps", |row: &Row| row.sums.total_ps).summed().shown("Total", Unit::Time).placed(-2),
         column("self_ps", |row: &Row| row.sums.self_ps).summed(),
         column("share", |row: &Row| stats.share(row.side, row.sums.total_ps)).shown("Share", Unit::Gauge).placed(-1),
-        column("flops", |row: &Row| row.sums.flops).summed(),
-        column("bytes_accessed", |row: &Row| row.sums.bytes_accessed).summed(),
+        column("flops", |row: &Row| row.sums.cost().flops).summed(),
+        column("bytes_accessed", |row: &Row| row.sums.cost().bytes_accessed).summed(),
     ];
     let columns = path_columns(scopes, layout, "Scope", "/").into_iter().chain(sums);
     report(

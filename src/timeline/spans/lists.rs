@@ -1,4 +1,4 @@
-//! Searching long lists in which one question follows another in order.
+//! Searching and sorting long lists that are in the order of time, or nearly so.
 
 /// As `partition_point`, for an answer that is likely to be near `guess`, as it is when questions come in order.
 #[inline]
@@ -13,9 +13,34 @@ pub(crate) fn partition_near<T>(sorted: &[T], guess: usize, is_before: impl Fn(&
     low + sorted[low..high].partition_point(is_before)
 }
 
+/// A stable sort for a list in which few items are out of place, and not by much. Any other list takes a plain sort.
+pub(crate) fn sort_nearly_sorted<T, K: Ord>(items: &mut [T], key: impl Fn(&T) -> K) {
+    let mut moves = 0;
+    for place in 1..items.len() {
+        let own = key(&items[place]);
+        if own < key(&items[place - 1]) {
+            let right_place = partition_near(&items[..place], place, |earlier| key(earlier) <= own);
+            moves += place - right_place;
+            if moves > items.len() {
+                return items.sort_by_key(key);
+            }
+            items[right_place..=place].rotate_right(1);
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
-    use super::partition_near;
+    use super::{partition_near, sort_nearly_sorted};
+
+    #[test]
+    fn a_list_in_any_order_is_sorted_stably() {
+        for keys in [vec![1, 3, 2, 3, 5, 4, 4, 9], vec![9, 7, 7, 5, 3, 3, 1, 0]] {
+            let mut items: Vec<(u32, usize)> = keys.into_iter().zip(0..).collect();
+            sort_nearly_sorted(&mut items, |(key, _)| *key);
+            assert!(items.is_sorted(), "{items:?}");
+        }
+    }
 
     #[test]
     fn a_search_finds_its_place_from_any_guess() {

@@ -26,7 +26,12 @@ impl Work {
         let ops = stats.ops.iter().filter(|row| row.op.side == side && row.op.category.as_deref() != Some("Dataset"));
         let lines = ops.filter(|row| !row.op.is_container()).map(|row| {
             let time = &row.time;
-            let sums = [time.flops, time.bytes_accessed, time.collective_bytes, Some(time.occurrences.into())];
+            let sums = [
+                time.cost().flops,
+                time.cost().bytes_accessed,
+                time.cost().collective_bytes,
+                Some(time.occurrences.into()),
+            ];
             let is_regular = time.occurrences % steps as u64 == 0;
             let amounts = is_regular.then(|| Amounts(sums.map(|sum| sum.unwrap_or(0) / steps as u128)));
             match &row.op.module {

@@ -54,6 +54,16 @@ struct Numbers {
 }
 
 impl Batch {
+    pub fn with_capacity(rows: usize, stats_bytes: usize) -> Self {
+        Self {
+            texts: Vec::new(),
+            places: Vec::with_capacity(rows),
+            have_stats: Vec::with_capacity(rows),
+            stats: Vec::with_capacity(stats_bytes),
+            numbers: NUMBERS.map(|_| Numbers { values: Vec::with_capacity(rows), levels: Vec::with_capacity(rows) }),
+        }
+    }
+
     pub fn rows(&self) -> usize {
         self.places.len()
     }

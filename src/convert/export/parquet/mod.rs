@@ -29,6 +29,8 @@ const WINDOW_BYTES: usize = 2 << 20;
 const LEAST_GROUP_ROWS: usize = 1 << 14;
 /// They are written once their stats take this much, however few rows they have.
 const MOST_GROUP_BYTES: usize = 16 << 20;
+/// As JSON, stats take up to about this many times their stored size.
+const STATS_GROWTH: usize = 3;
 const ESCAPED_IN_FOLDER: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 /// Writes `FOLDER/host=HOST/events.parquet` for each host. Other hosts in the folder stay.
@@ -117,7 +119,7 @@ struct RowReader<'p> {
 impl RowReader<'_> {
     fn read(&self, piece: &Piece) -> Result<Batch> {
         let plane = self.plane;
-        let mut batch = Batch::default();
+        let mut batch = Batch::with_capacity(piece.event_count(), STATS_GROWTH * piece.size_bytes());
         let mut places = HashMap::default();
         let mut ops = plane.ops_of(piece, true)?;
         let mut steps_begun = 0;

@@ -68,10 +68,9 @@ pub(super) fn shared<'t>(
 
 /// A column whose texts are those that [`push_plain`] wrote, for the rows that have one.
 pub(super) fn plain(column: ColumnDescPtr, are_present: &[bool], texts: &[u8]) -> Result<Chunk> {
-    let mut data = Vec::new();
-    push_levels(are_present, &mut data);
-    data.extend_from_slice(texts);
-    write_pages(column, None, &data, are_present.len())
+    let mut levels = Vec::new();
+    push_levels(are_present, &mut levels);
+    write_pages(column, None, &[&levels, texts].concat(), are_present.len())
 }
 
 /// The definition levels of an optional column: their length, and one run of packed bits.

@@ -56,7 +56,7 @@ fn large_ops(ops: &OpStats, is_counted: impl Fn(&OpTime) -> bool) -> Option<(u12
 
 pub(super) fn memory_bound(reports: &Reports) -> Option<Finding> {
     let is_bound = |row: &OpTime| {
-        row.time.floors.is_some_and(|floors| {
+        row.time.cost().floors.is_some_and(|floors| {
             floors.bound() == Some(Bound::Memory) && floors.roofline_share() >= Some(NEAR_ROOF_SHARE)
         })
     };

@@ -34,14 +34,14 @@ const DETECTORS: [Detector; 9] = [
     loops::repeated_host_ops,
 ];
 
-pub(super) fn find_steps(mut signals: Signals) -> Result<Option<Schedule>> {
+pub(super) fn find_steps(signals: &mut Signals) -> Result<Option<Schedule>> {
     let is_chosen = signals.chosen.is_some();
     if !is_chosen && let Some(schedule) = stored::from_record(signals.survey, signals.process) {
         return Ok(Some(schedule));
     }
     for detect in if is_chosen { &CHOSEN[..] } else { &DETECTORS } {
-        if let Some(mut schedule) = detect(&mut signals)? {
-            drop(signals);
+        if let Some(mut schedule) = detect(signals)? {
+            signals.release();
             schedule.settle();
             flag_partial_steps(&mut schedule, is_chosen);
             return Ok(Some(schedule));

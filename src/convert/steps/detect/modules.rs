@@ -33,9 +33,10 @@ pub(super) fn repeated_modules(signals: &mut Signals) -> Result<Option<Schedule>
     signals.cut_gpu_runs()?;
     let names = signals.module_names();
     let all_ps: f64 = signals.runs.iter().flatten().map(|run| run.span.duration_ps() as f64).sum();
+    let keeps_runs = signals.keeps_runs;
     let find = |runs: &mut Vec<ModuleRun>| {
         let kinds = find_kinds(runs, |module| names.describe(module), |name| names.is_named_step(name));
-        if !kinds.is_empty() {
+        if !kinds.is_empty() && !keeps_runs {
             *runs = Vec::new();
         }
         kinds
