@@ -117,7 +117,12 @@ impl<'h> Timeline<'h> {
         &'t self,
         fold_of: impl Fn(&'t NamedPlane<'h>) -> Result<F> + Sync,
     ) -> Result<Vec<F::Sums>> {
-        let outcomes = self.planes.par_iter().with_max_len(1).map(|plane| plane.scan(&fold_of(plane)?));
+        self.map_planes(|plane| plane.scan(&fold_of(plane)?))
+    }
+
+    /// Runs `job` on each plane in parallel, and returns the results in the order of the planes.
+    pub fn map_planes<'t, T: Send>(&'t self, job: impl Fn(&'t NamedPlane<'h>) -> Result<T> + Sync) -> Result<Vec<T>> {
+        let outcomes = self.planes.par_iter().with_max_len(1).map(&job);
         // Collected first, so that the error is the first plane's and not the quickest one's.
         outcomes.collect::<Vec<_>>().into_iter().collect()
     }

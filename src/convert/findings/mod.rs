@@ -47,7 +47,9 @@ pub struct Diagnosis {
 pub fn inspect(run: &Run, with_line_details: bool) -> Result<(Inventory, Vec<Finding>)> {
     let read_host = |host: &Host| {
         let timeline = Timeline::of_planes(host, |plane| host.wants_device(&plane.name))?;
-        Contents::of_host(&timeline, timeline.scan(|plane| Ok(CountFold::new(host, plane)))?, None, with_line_details)
+        let counts =
+            timeline.map_planes(|plane| CountFold::new(host, plane).map(|fold| fold.count_alone()).transpose())?;
+        Contents::of_host(&timeline, counts, None, with_line_details)
     };
     let mut contents = Contents::default();
     run.map_hosts(read_host, |host| contents.merge(host))?;
