@@ -145,7 +145,11 @@ fn split_off_evaluation_helpers(runs: &[ModuleRun], all: &mut Vec<Series>) {
     }
     evaluations.sort_unstable();
     // The heaviest module can be one that evaluation runs too, and it then cuts each evaluation into many.
-    let work = all.iter().filter(|series| series.purpose == Purpose::Work).take(MODULES_TRIED_FOR_INTERLUDES);
+    let work = all.iter().filter(|series| series.purpose == Purpose::Work);
+    // What mostly runs before the heaviest only starts the job, and all training would look like one evaluation.
+    let start = work.clone().next().map(|heaviest| heaviest.places[0]);
+    let work = work.filter(|series| Some(series.places[(series.places.len() - 1) / 2]) >= start);
+    let work = work.take(MODULES_TRIED_FOR_INTERLUDES);
     let readings = work.filter_map(|series| Some((series.name, Interludes::new(series.places.clone(), &evaluations)?)));
     let Some((heavy_name, interludes)) = readings.min_by_key(|(_, interludes)| interludes.count()) else { return };
     let mut helpers = Vec::new();
@@ -401,6 +405,11 @@ mod tests {
         }
         assert_eq!(kinds(&"ttttex".repeat(3)), [vec!["t"; 12], vec!["ex"; 3]]);
         assert_eq!(kinds(&"tttue".repeat(3)), [vec!["tttu"; 3], vec!["e"; 3]]);
+    }
+
+    #[test]
+    fn what_starts_a_job_does_not_make_training_a_part_of_its_evaluations() {
+        assert_eq!(kinds(&format!("iii{}", "ttteeeee".repeat(3)))[0], vec!["t"; 9]);
     }
 
     #[test]
