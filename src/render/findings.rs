@@ -5,7 +5,7 @@ use crate::convert::steps::{Member, StepBound};
 use crate::convert::{Activity, Fault, IdleCause, Lint, Problem};
 use crate::timeline::file_name;
 
-const OVERLAP_ADVICE: &str = "move that to the background, as by prefetching, or do it less often";
+const OVERLAP_ADVICE: &str = "do that less often, or in the background while the devices work";
 
 /// A finding in words.
 pub(crate) struct Wording {

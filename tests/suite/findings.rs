@@ -155,3 +155,19 @@ fn one_stall_is_not_blamed_on_running_op_by_op() {
     assert_contains(&report["findings"][1]["evidence"].to_string(), "40% of a usual step");
     assert_eq!(report["findings"][1]["at_stake_ps"], 5 * 400 * US);
 }
+
+#[test]
+fn a_marker_that_names_a_module_picks_its_runs_and_not_its_compiler_passes() {
+    let mut profile = SpaceBuilder::new();
+    profile.host().line(1, "main").event("simplification (jit_train_step)", 0, 5 * US);
+    for step in 0..4 {
+        profile.host().line(1, "main").event("PjitFunction(train_step)", (10 + step) * US, US);
+        let mut worker = profile.host().line(2, "worker");
+        let op = worker.event("dot", (20 + 100 * step) * US, 90 * US);
+        op.stat(HloOp, "dot").stat(HloModule, "jit_train_step").stat(RunId, step + 1).stat(DeviceOrdinal, 0);
+    }
+    for marker in ["--step-marker=train_step", "--step-marker=jit_train_step"] {
+        let report = json_of(&profile, &["step-events", marker]);
+        assert_eq!(crate::support::columns(&report, &["duration_ps"]), serde_json::json!([[90 * US]; 4].to_vec()));
+    }
+}

@@ -4,6 +4,7 @@ use super::{Finding, LARGE_SHARE, Problem, Reports, finding, waste_in};
 use crate::convert::functions::{CallMode, FunctionTime};
 use crate::convert::steps::LEAST_STEPS_OF_JOB;
 use crate::timeline::{Activity, is_anonymous};
+use crate::xplane::Timespan;
 
 /// TensorFlow traces a function twice in its first call, if that makes variables.
 const FIRST_TRACES: u64 = 2;
@@ -28,7 +29,16 @@ pub(super) fn recompilation(reports: &Reports) -> Option<Finding> {
         is_again.then_some((traced.self_ps.max(compile_ps), calls, &function.name))
     });
     let (time_ps, calls, function) = repeats.max()?;
-    finding(Problem::Recompilation { function: function.clone(), calls }, time_ps / u128::from(hosts.min(calls)))
+    let at_stake_ps = (time_ps / u128::from(hosts.min(calls))).min(unused_ps(reports).unwrap_or(u128::MAX));
+    finding(Problem::Recompilation { function: function.clone(), calls }, at_stake_ps)
+}
+
+/// The time of the capture in which the mean device ran nothing. Compiling while it works costs none.
+fn unused_ps(reports: &Reports) -> Option<u128> {
+    let whole = reports.inventory.planes.iter().filter_map(|plane| plane.timespan).reduce(Timespan::hull)?;
+    let devices = reports.ops.active_devices();
+    let busy_ps: u128 = devices.clone().map(|device| u128::from(device.busy_ps)).sum();
+    Some(u128::from(whole.duration_ps()).saturating_sub(busy_ps.checked_div(devices.count() as u128)?))
 }
 
 /// A first compilation is no fault, but steps that it fills say nothing about the job.

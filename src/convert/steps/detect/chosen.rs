@@ -10,16 +10,36 @@ use super::markers::from_markers;
 use super::rounds::{add_rounds, queue_parts};
 use crate::convert::steps::rhythm::Round;
 use crate::convert::steps::schedule::Schedule;
+use crate::convert::steps::signals::outermost;
 use crate::convert::steps::{Basis, StepSource};
-use crate::timeline::{PlacedOp, Role, Site};
+use crate::timeline::{JAX_CALLS, Marker, PlacedOp, Role, Site};
 
 /// The rounds of each device, by the kind of step.
 type Matches = BTreeMap<String, BTreeMap<usize, Vec<Round>>>;
 
-pub(super) fn host_events(signals: &mut Signals) -> Result<Option<Schedule>> {
+/// The runtime names its events for a module too: the call that only dispatches it, and the passes that compile it. If
+/// the expression matches the module itself, that is what the user means.
+pub(super) fn own_host_events(signals: &mut Signals) -> Result<Option<Schedule>> {
     let Some(chosen) = signals.chosen else { return Ok(None) };
+    let mut modules = signals.module_names().names;
+    modules.retain(|name| chosen.is_match(name));
+    modules.dedup();
+    let is_about_module = |event: &str| {
+        let is_call = JAX_CALLS.iter().any(|start| event.starts_with(start));
+        modules.iter().any(|module| is_call || (event != module && event.contains(module)))
+    };
+    let markers = signals.markers.iter().copied().filter(|marker| !is_about_module(&marker.kind));
+    from_host_events(signals, &outermost(markers))
+}
+
+pub(super) fn host_events(signals: &mut Signals) -> Result<Option<Schedule>> {
     let markers = signals.with_role(|role| role == Role::Chosen);
-    from_markers(signals, &markers, StepSource::Marker, Basis::ChosenOnHost(chosen.to_string()))
+    from_host_events(signals, &markers)
+}
+
+fn from_host_events(signals: &mut Signals, markers: &[&Marker]) -> Result<Option<Schedule>> {
+    let Some(chosen) = signals.chosen else { return Ok(None) };
+    from_markers(signals, markers, StepSource::Marker, Basis::ChosenOnHost(chosen.to_string()))
 }
 
 pub(super) fn modules(signals: &mut Signals) -> Result<Option<Schedule>> {

@@ -19,7 +19,7 @@ use super::stored;
 type Detector = fn(&mut Signals) -> Result<Option<Schedule>>;
 
 /// With a marker of the user's choice.
-const CHOSEN: [Detector; 3] = [chosen::host_events, chosen::modules, chosen::device_ops];
+const CHOSEN: [Detector; 4] = [chosen::own_host_events, chosen::modules, chosen::host_events, chosen::device_ops];
 
 /// The first that finds any step counts.
 const DETECTORS: [Detector; 9] = [
