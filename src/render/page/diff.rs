@@ -15,9 +15,10 @@ pub(crate) const DEFAULT_ROWS: usize = 500;
 /// The chart has this many of the rows that changed most, and of the latest runs.
 const MOST_CHARTED_ROWS: usize = 12;
 const MOST_CHARTED_RUNS: usize = 200;
-/// An axis of growth reaches at least this factor to each side, so that noise looks small, and at most this one.
-const LEAST_FACTOR: f64 = 1.05;
-const MOST_FACTOR: f64 = 1000.0;
+/// An axis of growth reaches one of these factors to each side. With the least, noise looks small.
+const AXIS_FACTORS: [f64; 9] = [1.05, 1.1, 1.25, 2.0, 4.0, 10.0, 30.0, 100.0, 1000.0];
+/// The axis is this much longer than the largest growth.
+const AXIS_MARGIN: f64 = 1.25;
 
 /// A row for each change: its growth as a dot, its interval as a bar, and the threshold as a line. The axis is
 /// logarithmic, so that half and double are equally far from no change.
@@ -29,7 +30,9 @@ fn intervals<'c>(changes: impl Iterator<Item = &'c Change> + Clone, threshold: O
     let growths = changes.clone().map(|change| change.new.and(change.growth())).chain([threshold]).flatten();
     let farthest =
         growths.map(|growth| growth.ln_1p().abs()).filter(|distance| distance.is_finite()).fold(0.0, f64::max);
-    let reach = (1.4 * farthest).clamp(LEAST_FACTOR.ln(), MOST_FACTOR.ln());
+    let is_too_short = |factor: &f64| factor.ln() < AXIS_MARGIN * farthest;
+    let factor = AXIS_FACTORS[AXIS_FACTORS.partition_point(is_too_short).min(AXIS_FACTORS.len() - 1)];
+    let reach = factor.ln();
     let place = |growth: f64| 50.0 + 50.0 * (growth.max(-1.0).ln_1p() / reach).clamp(-1.0, 1.0);
     let first_kind = changes.clone().next().map(|change| &change.kind);
     let has_kinds = changes.clone().any(|change| Some(&change.kind) != first_kind);
@@ -57,8 +60,7 @@ fn intervals<'c>(changes: impl Iterator<Item = &'c Change> + Clone, threshold: O
             growth(change)
         )
     };
-    let scale =
-        [-reach, 0.0, reach].map(|distance| format!("<span>{}</span>", signed_percent(distance.exp_m1()))).concat();
+    let scale = format!("<span>÷{factor}</span><span>no change</span><span>×{factor}</span>");
     let rows: String = changes.map(row).collect();
     if rows.is_empty() {
         rows
@@ -92,6 +94,7 @@ pub(crate) fn write_comparison(
     let exact = comparison.work.totals.iter().chain(&comparison.memory).take(MOST_CHARTED_ROWS);
     let charts = [
         ("Times", intervals(comparison.times.iter(), thresholds[0])),
+        ("Classes of time", intervals(comparison.breakdown.iter(), None)),
         ("The rows that changed most", intervals(comparison.rows.iter().take(MOST_CHARTED_ROWS), thresholds[1])),
         ("Work and memory, which have no noise", intervals(exact, None)),
     ];

@@ -24,6 +24,15 @@ pub(super) fn sentence(text: &str) -> String {
     escape(&cut(text, 6 * MOST_CHARACTERS, 3 * MOST_CHARACTERS))
 }
 
+/// A sentence in which what stands between two backticks is code.
+pub(super) fn with_code(text: &str) -> String {
+    let text = sentence(text);
+    match text.split_once('`').and_then(|(before, rest)| Some((before, rest.rsplit_once('`')?))) {
+        Some((before, (code, after))) => format!("{before}<code>{code}</code>{after}"),
+        None => text,
+    }
+}
+
 /// A heading of the page with what is under it.
 pub(super) struct Section {
     pub title: &'static str,
@@ -40,10 +49,10 @@ pub(super) fn falling_column(grid: &Grid) -> Option<usize> {
     (0..grid.headings.len()).find(falls).filter(|_| grid.rows.len() > 1)
 }
 
-/// The column that says what a row is. It stays in view on a narrow screen.
+/// The column that says what a row is. Unless it is the first, it is pinned on a narrow screen.
 pub(super) fn name_column(grid: &Grid) -> Option<usize> {
     let is_name = |heading: &Heading| matches!(heading.unit, Unit::Name | Unit::Calls) && heading.drop_order == 0;
-    grid.headings.iter().rposition(is_name)
+    grid.headings.iter().rposition(is_name).filter(|&column| column > 0)
 }
 
 fn write_grid(grid: &Grid, out: &mut String) -> std::fmt::Result {

@@ -17,7 +17,7 @@ use super::html::escape;
 use super::views::trees::Layout;
 use super::{Block, Per, Profile, units, views, worded};
 use crate::convert::{Activity, Branch, Diagnosis, Finding, MOST_DEPTH, Overview, Problem, Share, hosts_of, layers};
-use markup::{Section, html_of, sentence, top_of, write_document};
+use markup::{Section, html_of, sentence, top_of, with_code, write_document};
 use strings::Strings;
 
 const MOST_ROWS: usize = 40;
@@ -75,7 +75,7 @@ fn findings(diagnosis: &Diagnosis, profile: &Profile) -> String {
             "<li><b>{}</b>{}<p>{}</p><p class=links>{}</p><code>{}</code>",
             words.rule,
             stake.unwrap_or_default(),
-            sentence(&words.evidence),
+            with_code(&words.evidence),
             evidence_links(finding, diagnosis),
             escape(&profile.command(words.command))
         )
@@ -177,7 +177,7 @@ fn sections(overview: &Overview, layers: &[Branch<Share>], data: &Value, profile
         ),
         ("Stacks", chart("flame-graph", &data["flames"])),
         (
-            "Collectives",
+            if overview.collectives.is_empty() { "Copies" } else { "Collectives" },
             top_of(
                 views::collectives::by_collective(ops, &overview.collectives, per),
                 MOST_ROWS,
