@@ -2,13 +2,14 @@
 
 use std::process::ExitCode;
 
-use xprof::report::{ErrorKind, Grouping, Outcome, Request, Thresholds};
+use xprof::report::{Diff, ErrorKind, Grouping, Outcome, Request, Thresholds};
 
 fn main() -> ExitCode {
     let mut paths = std::env::args_os().skip(1);
-    let base = paths.next().unwrap_or_default();
+    let base = paths.next().unwrap_or_default().into();
     let thresholds = Thresholds { time: Some(0.05), ..Thresholds::default() };
-    match Request::new(paths).compare_with(base, Grouping::Layer, thresholds, &mut std::io::stdout()) {
+    let diff = Diff { base, by: Grouping::Layer, thresholds, is_page: false };
+    match Request::new(paths).compare(&diff, &mut std::io::stdout()).map(|verdict| verdict.outcome) {
         Ok(Outcome::Passed | Outcome::Inconclusive) => ExitCode::SUCCESS,
         Ok(Outcome::Regressed) => ExitCode::FAILURE,
         Err(error) => {

@@ -8,11 +8,11 @@ use super::flags::{ProcessFlags, ReportFlags, SelectionFlags};
 use super::output;
 use super::session::Session;
 use crate::convert::Note;
-use crate::convert::diff::{Baseline, Grouping, Measures, Outcome, Snapshot, Thresholds, compare, history};
-use crate::render::{Format, Options, Report, page, views};
-use crate::report::diff::{Input, load_both, open_baseline};
-use crate::run::{Content, Origin, Output};
-use crate::store::{Compression, FileId, LockedFile, Writer, is_address, is_closed_stdout};
+use crate::convert::diff::{Baseline, Measures};
+use crate::report::diff::Input;
+use crate::report::{Diff, Error, Format, Grouping, Options, Outcome, Thresholds};
+use crate::run::{Content, Origin, Output, Run};
+use crate::store::{Compression, FileId, LockedFile, is_address, is_closed_stdout};
 
 const EXIT_REGRESSED: u8 = 1;
 const EXIT_INCONCLUSIVE: u8 = 5;
@@ -109,21 +109,18 @@ fn gate(args: &Args, new: &Path) -> Result<ExitCode> {
         memory: args.fail_memory_above,
         work: args.fail_work_above,
     };
+    let diff = Diff { base: args.base.clone(), by: args.by, thresholds, is_page: is_page(args) };
     let (mut output, options) = prepare(args)?;
-    let mut notes = Vec::new();
-    let title = format!("{} against {}", last_name(new), last_name(&args.base));
-    let load = |path: &Path, measures: Measures| load(args, path, measures, &mut output, &mut notes);
-    let [base, new] = load_both([&args.base, new], args.by, thresholds, load)?;
-    let mut comparison = compare(&base, &new, args.by, thresholds)?;
-    comparison.notes.append(&mut notes);
-    comparison.filter_rows(&args.selection.to_selection());
-    let as_page = |report: Report, out: &mut Writer| {
-        page::diff::write_comparison(&comparison, [thresholds.time, thresholds.op], &title, report, out)
-    };
+    let request = args.selection.request(&[new.into()], options);
+    let files = [&args.base, new].map(FileId::of).into_iter().flatten().map(Origin::File);
+    output.spare(&Vec::from_iter(files))?;
+    let sides = request.load_both(&diff, |input, path| open_run(args, input, path, &mut output))?;
     // A reader that stops early, such as head, must not turn a regression into a pass.
-    print(args, views::diff::report(&comparison, &options), as_page, &output, &options)
-        .or_else(|error| if is_closed_stdout(&error) { Ok(()) } else { Err(error) })?;
-    Ok(match comparison.outcome() {
+    let unless_closed = |error| if is_closed_stdout(&error) { Ok(()) } else { Err(error) };
+    let verdict = request.print_comparison(&diff, sides, &mut |write| output.write(write).or_else(unless_closed));
+    let verdict = verdict.map_err(Error::into_cause)?;
+    args.process.tell_notes(verdict.notes);
+    Ok(match verdict.outcome {
         Outcome::Passed => ExitCode::SUCCESS,
         Outcome::Inconclusive => EXIT_INCONCLUSIVE.into(),
         Outcome::Regressed => EXIT_REGRESSED.into(),
@@ -133,14 +130,9 @@ fn gate(args: &Args, new: &Path) -> Result<ExitCode> {
 fn show_history(args: &Args) -> Result<()> {
     let (mut output, options) = prepare(args)?;
     output.spare(FileId::of(&args.base).map(Origin::File).as_slice())?;
-    let history = history(&open_baseline(&args.base)?);
-    let title = format!("The history of {}", last_name(&args.base));
-    let as_page = |report: Report, out: &mut Writer| page::diff::write_history(&history, &title, report, out);
-    print(args, views::history::report(&history, &options), as_page, &output, &options)
-}
-
-fn last_name(path: &Path) -> String {
-    path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into()
+    let request = args.selection.request(std::slice::from_ref(&args.base), options);
+    args.process.tell_notes(request.print_history(is_page(args), &mut |write| output.write(write))?);
+    Ok(())
 }
 
 fn is_page(args: &Args) -> bool {
@@ -148,27 +140,8 @@ fn is_page(args: &Args) -> bool {
         && matches!(output::format_of_name(args.report.output.path(), &[(".html", ())]), Ok(Some(())))
 }
 
-/// A page has the tables of Markdown.
 fn prepare(args: &Args) -> Result<(Output, Options)> {
-    if !is_page(args) {
-        return args.report.prepare();
-    }
-    let (output, options) = args.report.prepare_as(Some(Format::Markdown))?;
-    Ok((output, Options { top: options.top.or(Some(page::diff::DEFAULT_ROWS)), ..options }))
-}
-
-fn print(
-    args: &Args,
-    report: Report,
-    as_page: impl FnOnce(Report, &mut Writer) -> Result<()>,
-    output: &Output,
-    options: &Options,
-) -> Result<()> {
-    let report = report.arrange(options)?;
-    let notes = report.notes.clone();
-    output.write(|out| if is_page(args) { as_page(report, out) } else { report.write(options, out) })?;
-    args.process.tell_notes(notes.iter().map(Note::to_string));
-    Ok(())
+    if is_page(args) { args.report.prepare_as(Some(Format::default())) } else { args.report.prepare() }
 }
 
 fn save(args: &Args, path: &Path) -> Result<()> {
@@ -192,9 +165,12 @@ fn save(args: &Args, path: &Path) -> Result<()> {
         path.display()
     );
     let main_kind = earlier.as_ref().filter(|_| args.append).and_then(|earlier| earlier.latest().main_kind());
-    let mut notes = Vec::new();
-    let mut baseline = load(args, &args.base, Measures { main_kind, ..Measures::ALL }, &mut output, &mut notes)
-        .with_context(|| format!("cannot compare {}", args.base.display()))?;
+    // Saving a baseline over itself brings it to the latest format.
+    output.spare(FileId::of(&args.base).filter(|_| args.append).map(Origin::File).as_slice())?;
+    let request = args.selection.request(&[], Options::default());
+    let open = |input, path: &Path| open_run(args, input, path, &mut output);
+    let (mut baseline, note) = request.load(&args.base, Measures { main_kind, ..Measures::ALL }, open)?;
+    let mut notes = Vec::from_iter(note);
     if let Some(label) = &args.label {
         baseline.label_latest(label);
     }
@@ -214,19 +190,10 @@ fn save(args: &Args, path: &Path) -> Result<()> {
     Ok(())
 }
 
-fn load(args: &Args, path: &Path, measures: Measures, output: &mut Output, notes: &mut Vec<Note>) -> Result<Baseline> {
-    let input = Input::open(path)?;
-    if let Input::Baseline(baseline) = input {
-        // Saving a baseline over itself brings it to the latest format.
-        let is_kept = args.save_baseline.is_none() || args.append;
-        output.spare(FileId::of(path).filter(|_| is_kept).map(Origin::File).as_slice())?;
-        notes.extend((args.selection.narrows_run() && notes.is_empty()).then_some(Note::SelectionNotForBaseline));
-        return Ok(baseline);
-    }
-    let request = args.selection.request(&[], Options::default());
-    let open = |progress| input.into_run(path, &request.selection, progress);
+fn open_run(args: &Args, input: Input, path: &Path, output: &mut Output) -> Result<Run> {
+    let open = |progress| input.into_run(path, &args.selection.to_selection(), progress);
     let (session, run) = Session::start(open, args.process, Output::standard())?;
     output.spare(run.inputs())?;
     session.tell_of_files();
-    Snapshot::of(run, &request.steps, measures).map(Baseline::from)
+    Ok(run)
 }

@@ -88,12 +88,6 @@ impl SelectionFlags {
         request
     }
 
-    /// Whether anything but the filter is given.
-    pub fn narrows_run(&self) -> bool {
-        let has_names = !self.host.is_empty() || !self.device.is_empty();
-        has_names || self.time.is_some() || self.steps.is_some() || self.step_marker.is_some()
-    }
-
     pub fn to_selection(&self) -> Selection {
         Selection {
             hosts: self.host.clone(),

@@ -46,7 +46,7 @@ pub use memory::{
 pub use notes::Note;
 pub use ops::{
     Bound, Cost, DeviceTime, Floors, Group, GroupKey, HostTime, KernelStats, KernelTime, Launch, OpStats, OpTime,
-    Peaks, Time, group_ops, hosts_of, kernel_stats, op_stats, op_stats_for_shares, op_stats_with_peaks,
+    Peaks, Time, group_ops, hosts_of, kernel_stats, op_stats, op_stats_with_peaks, op_stats_with_shares,
 };
 pub use overview::{Overview, overview};
 pub use pipelines::{IteratorStats, Stage, iterator_stats};

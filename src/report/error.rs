@@ -41,6 +41,10 @@ impl Error {
         self.kind
     }
 
+    pub(crate) fn into_cause(self) -> anyhow::Error {
+        self.cause
+    }
+
     pub(super) fn incomparable(cause: anyhow::Error) -> Self {
         Self { kind: ErrorKind::Incomparable, cause }
     }

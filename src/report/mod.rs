@@ -31,6 +31,7 @@ pub use crate::render::{Format, Options, Sort};
 pub use crate::run::{NamePattern, Selection};
 use crate::run::{OpenOptions, Run};
 use crate::xplane::Source;
+pub use diff::{Diff, Verdict};
 pub use error::{Error, ErrorKind};
 pub use export::{Export, ExportView};
 pub use graph::{GraphFormat, GraphView};

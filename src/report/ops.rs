@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::{Grouping, Printer, Subject};
 use crate::convert::{
     GroupKey, Peaks, Questions, event_stats, explain, function_stats, group_ops, hosts_of, iterator_stats,
-    kernel_stats, layers, op_stats_for_shares, op_stats_with_peaks, phases, scope_tree,
+    kernel_stats, layers, op_stats_with_peaks, op_stats_with_shares, phases, scope_tree,
 };
 use crate::render::views::{collectives, events, gaps, kernels, ops, pipelines, trees};
 
@@ -60,12 +60,12 @@ impl OpView {
                 printer.table(subject, trees::by_scope(&stats, &scope_tree(&stats), layout))
             }
             Grouping::Layer => {
-                let stats = op_stats_for_shares(run)?;
-                printer.table(subject, trees::by_layer(&stats, &layers(&stats, run.selection()), layout))
+                let (stats, layers) = op_stats_with_shares(run, peaks, layers)?;
+                printer.table(subject, trees::by_layer(&stats, &layers, layout))
             }
             Grouping::Phase => {
-                let stats = op_stats_for_shares(run)?;
-                printer.table(subject, trees::by_phase(&stats, &phases(&stats, run.selection()), per))
+                let (stats, phases) = op_stats_with_shares(run, peaks, phases)?;
+                printer.table(subject, trees::by_phase(&stats, &phases, per))
             }
             Grouping::Stack => {
                 let all = explain()?;

@@ -75,6 +75,12 @@ fn a_filter_picks_phases_and_layers_by_their_own_names() {
     let times = |by: &str, flag: &str| columns(&json_of(&model(), &["op-stats", by, flag]), &["self_ps"]);
     assert_eq!(times("--by=phase", "--filter=^recompute$"), json!([[0], [0], [300 * US], [0]]));
     assert_eq!(times("--by=phase", "--exclude=^recompute$"), json!([[500 * US], [200 * US], [0], [0]]));
+    let mlp = |flag| columns(&json_of(&model(), &["op-stats", "--by=layer", flag]), &["total_ps"]);
+    assert_eq!(mlp(r"--filter=^block_\*/mlp$"), mlp("--filter=^block_[0-9]+/mlp$"));
+    assert_ne!(mlp(r"--filter=^block_\*/mlp$"), json!([]));
+    let peaks = ["--peak-flops=1e12", "--peak-bandwidth=1e9", &fixture("jax-cpu")];
+    let share = |by| json(&[&["op-stats", by][..], &peaks].concat())["flop_utilization"].as_f64().unwrap();
+    assert_eq!(share("--by=layer"), share("--by=op"));
     let unmatched = json_of(&model(), &["op-stats", "--by=layer", "--filter=nowhere"]);
     assert_eq!(unmatched["rows"], json!([]));
     crate::support::assert_contains(&unmatched["notes"].to_string(), "nowhere");

@@ -1,7 +1,8 @@
 //! The library's reports: they are those of the command line, and depend on neither threads nor windows.
 
 use xprof::report::{
-    ErrorKind, Export, Format, GraphView, Grouping, MemoryRows, OpView, Outcome, Request, StepRows, Thresholds, View,
+    Diff, ErrorKind, Export, Format, GraphView, Grouping, MemoryRows, OpView, Outcome, Request, StepRows, Thresholds,
+    View,
 };
 use xprof::xplane::{Source, SpaceBuilder};
 
@@ -101,11 +102,14 @@ fn a_program_saves_a_baseline_and_gates_on_it() {
     let baseline = write_file(folder.path(), "base.json", baseline.as_bytes());
     let thresholds = Thresholds { time: Some(0.05), ..Thresholds::default() };
     let mut report = Vec::new();
-    let mut gate = |name| Request::new([fixture(name)]).compare_with(&baseline, Grouping::Op, thresholds, &mut report);
-    assert_eq!(gate("guide/slow").unwrap(), Outcome::Regressed);
+    let diff = Diff { base: baseline.clone().into(), thresholds, ..Diff::default() };
+    let mut gate = |name| Request::new([fixture(name)]).compare(&diff, &mut report);
+    let verdict = gate("guide/slow").unwrap();
+    assert_eq!(verdict.outcome, Outcome::Regressed);
+    assert!(verdict.notes[0].starts_with("with one run on each side"), "{verdict:?}");
     assert_eq!(gate("built-tpu").unwrap_err().kind(), ErrorKind::Incomparable);
     assert!(text(&report).starts_with("Regressed: step period +286.7%"));
     let mut history = Vec::new();
-    Request::new([&baseline]).write_history(&mut history).unwrap();
+    Request::new([&baseline]).write_history(false, &mut history).unwrap();
     assert_eq!(text(&history), stdout(&["diff", &baseline]));
 }

@@ -15,8 +15,8 @@ use rayon::prelude::*;
 
 use super::devcaps::{Device, has_capabilities};
 use super::notes::{Note, Notes};
-use super::scopes::phases;
-use crate::run::{Host, Run};
+use super::scopes::selected_ops;
+use crate::run::{Host, Run, Selection};
 use crate::timeline::{DeviceId, Op, OpKind, Side, Site, Timeline};
 use crate::xplane::{Plane, PlaneKind};
 pub use groups::{Group, GroupKey, HostTime, group_ops, hosts_of};
@@ -103,14 +103,26 @@ pub fn op_stats_with_peaks(run: &Run, peaks: Peaks) -> Result<OpStats> {
     Ok(read_ops(run, peaks)?.finish(run, peaks))
 }
 
-/// All ops, whether they pass the filter or not, for [`layers`](super::layers) and [`phases`].
-pub fn op_stats_for_shares(run: &Run) -> Result<OpStats> {
-    let explain_no_rows = |notes: &mut Notes, stats: &mut OpStats| {
-        if stats.ops.is_empty() || (run.selection().has_filter() && phases(stats, run.selection()).is_empty()) {
+/// What [`layers`](super::layers) or [`phases`](super::phases) makes of all ops, and the ops that are in those rows.
+pub fn op_stats_with_shares<R>(
+    run: &Run,
+    peaks: Peaks,
+    rows_of: fn(&OpStats, &Selection) -> Vec<R>,
+) -> Result<(OpStats, Vec<R>)> {
+    let selection = run.selection();
+    let mut rows = Vec::new();
+    let filter = |notes: &mut Notes, stats: &mut OpStats| {
+        rows = rows_of(stats, selection);
+        if rows.is_empty() {
             notes.explain_no_rows(run, Note::NoOps, Notes::examples(stats.ops.iter().map(|row| &row.op.name)));
         }
+        if selection.has_filter() {
+            let mut are_selected = selected_ops(stats, selection).into_iter();
+            stats.ops.retain(|_| are_selected.next() == Some(true));
+        }
     };
-    Ok(read_ops(run, Peaks::default())?.finish_with(run, Peaks::default(), explain_no_rows))
+    let stats = read_ops(run, peaks)?.finish_with(run, peaks, filter);
+    Ok((stats, rows))
 }
 
 fn read_ops(run: &Run, peaks: Peaks) -> Result<OpSums> {

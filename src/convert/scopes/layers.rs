@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 
-use super::names::{Phase, differentiated_scope, merged_names, own_scopes};
+use super::names::{Phase, differentiated_scope, merged_names, own_scopes, starred, without_number};
 use super::tree::{Branch, Tree};
 use crate::convert::ops::{OpStats, OpTime};
 use crate::run::Selection;
@@ -59,7 +59,7 @@ impl<'n> Model<'n> {
     }
 
     pub fn phase(&self, name: &str, instruction: &str) -> Phase {
-        let is_differentiated = || own_scopes(name).first().is_some_and(|scope| self.differentiated.contains(scope));
+        let is_differentiated = || self.differentiated.contains(own_scopes(name).first().unwrap_or(&name));
         match Phase::of(name, instruction) {
             Phase::Other if !self.differentiated.is_empty() && is_differentiated() => Phase::Forward,
             phase => phase,
@@ -106,15 +106,16 @@ fn weighted_names(op: &Op) -> (Vec<String>, Vec<u128>) {
 }
 
 /// Calls `visit` on each selected share of each op, with the key that `key_of` gives its name and phase. A filter is
-/// tried on the names of the op, and on the share's phase and layer.
+/// tried on the names of the op, and on the share's phase and layer. Returns whether each op has such a share.
 fn for_each_share<K: PartialEq>(
     stats: &OpStats,
     selection: &Selection,
     key_of: impl Fn(&Model, &str, Phase) -> K,
     mut visit: impl FnMut(Side, &K, Share),
-) {
+) -> Vec<bool> {
+    let mut are_selected = vec![false; stats.ops.len()];
     let model = Model::new(stats.ops.iter().filter_map(|row| row.op.framework_op.as_deref()));
-    for OpTime { op, time } in &stats.ops {
+    for (OpTime { op, time }, is_selected) in stats.ops.iter().zip(&mut are_selected) {
         let (names, weights) = weighted_names(op);
         let phases: Vec<Phase> = names.iter().map(|name| model.phase(name, &op.name)).collect();
         let keys: Vec<K> = names.iter().zip(&phases).map(|(name, phase)| key_of(&model, name, *phase)).collect();
@@ -131,12 +132,28 @@ fn for_each_share<K: PartialEq>(
                 error_ps: error_parts.next().unwrap_or(0),
                 flops: flops.and(flop_parts.next()),
             };
-            let is_wanted = || selection.wants_name(op.names().chain([phase.name(), &model.layer(name).join("/")]));
+            let is_wanted = || {
+                let paths = layer_paths(&model.layer(name));
+                selection.wants_name(op.names().chain([phase.name()]).chain(paths.iter().map(String::as_str)))
+            };
             if !selection.has_filter() || is_wanted() {
+                *is_selected = true;
                 visit(op.side, key, share);
             }
         }
     }
+    are_selected
+}
+
+/// A layer's path as it is, and as its row has it if numbered siblings are joined.
+fn layer_paths(scopes: &[&str]) -> [String; 2] {
+    let joined = |scope: &&str| if without_number(scope) == *scope { scope.to_string() } else { starred(scope) };
+    [scopes.join("/"), Vec::from_iter(scopes.iter().map(joined)).join("/")]
+}
+
+/// Whether each op has a share that a filter selects.
+pub(in crate::convert) fn selected_ops(stats: &OpStats, selection: &Selection) -> Vec<bool> {
+    for_each_share(stats, selection, |_, _, _| (), |_, (), _| {})
 }
 
 /// The phases of each side that has ops, in order.

@@ -5,6 +5,7 @@ mod names;
 mod tree;
 
 use super::ops::{OpStats, Time};
+pub(super) use layers::selected_ops;
 pub(super) use layers::{Model, NO_LAYER, divided};
 pub use layers::{Share, layers, phases};
 pub(super) use names::MAX_DEPTH;

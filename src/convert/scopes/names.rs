@@ -89,6 +89,11 @@ pub(super) fn without_number(name: &str) -> &str {
     if stem.len() < name.len() { stem.strip_suffix(['_', '.', '-']).unwrap_or(stem) } else { name }
 }
 
+/// What stands for a numbered name and its siblings, as in `layer_*`.
+pub(super) fn starred(name: &str) -> String {
+    format!("{}*", name.trim_end_matches(|letter: char| letter.is_ascii_digit()))
+}
+
 /// A `/` within brackets, as in `transpose(jvp(a/b))`, does not divide.
 fn split_scopes(path: &str) -> Vec<&str> {
     let mut open_brackets = 0_usize;

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::names::without_number;
+use super::names::{starred, without_number};
 use crate::timeline::Side;
 
 /// A node of a tree. A list of them is in reading order: each before those within it, and siblings by falling time.
@@ -116,8 +116,7 @@ impl<T: Default> Tree<T> {
             for siblings in by_stem.into_values() {
                 let names = siblings.iter().map(|(name, _)| name.as_str());
                 let last = names.clone().max().unwrap_or_default();
-                let starred = || format!("{}*", last.trim_end_matches(|letter: char| letter.is_ascii_digit()));
-                let name = if names.clone().all(|name| name == last) { last.into() } else { starred() };
+                let name = if names.clone().all(|name| name == last) { last.into() } else { starred(last) };
                 pending.push((self.child(ours, &name), siblings.iter().map(|(_, child)| *child).collect()));
             }
         }
