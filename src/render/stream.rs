@@ -12,6 +12,9 @@ use super::{Format, Note, Options, Report, data, markdown, text};
 
 /// Makes tables on many threads, passes each through `map`, and hands the results to `consume` in order.
 pub(crate) trait RowSource {
+    /// What its rows are called, in the plural.
+    const NOUN: &'static str;
+
     /// The report without its rows.
     fn frame(&self) -> Report<'_>;
 
@@ -26,17 +29,17 @@ pub(crate) trait RowSource {
 
 /// Writes a source's rows as they come. With a limit or an order, it holds the rows that may be among the first.
 /// Returns the notes.
-pub(crate) fn write_stream(
-    source: &impl RowSource,
+pub(crate) fn write_stream<S: RowSource>(
+    source: &S,
     options: &Options,
     out: &mut (dyn Write + Send),
 ) -> Result<Vec<Note>> {
     let frame = source.frame().arrange(options)?;
     if options.sort.is_some() || options.row_limit() < usize::MAX {
         let rows = first_rows(source, &frame.table.headings, options)?;
-        let mut table = held_table(&frame.table.headings, &rows).titled("", "events");
+        let mut table = held_table(&frame.table.headings, &rows).titled("", S::NOUN);
         table.unseen_rows = source.row_count().saturating_sub(rows.len() as u64);
-        let report = Report::new(table, &frame.notes).arrange(options)?;
+        let report = Report { totals: frame.totals, ..Report::new(table, &frame.notes) }.arrange(options)?;
         let notes = report.notes.clone();
         return report.write(options, out).map(|()| notes);
     }
@@ -46,7 +49,8 @@ pub(crate) fn write_stream(
         writer.end(&frame.notes)?;
         return Ok(frame.notes);
     }
-    let (mut layout, mut has_titles) = (text::Layout::default(), false);
+    let mut layout = text::Layout::default();
+    let mut has_titles = false;
     let write = |grid: Grid| {
         let needs_titles = !grid.rows.is_empty() && !std::mem::replace(&mut has_titles, true);
         if options.format == Format::Markdown {

@@ -8,6 +8,7 @@ use crate::convert::diff::{Baseline, Measures, Snapshot};
 use crate::convert::steps::{Narrowing, StepDetail, step_events};
 use crate::convert::{MemoryDetail, diagnose, inspect, list_modules, memory, step_timeline};
 use crate::render::views::events::EventStream;
+use crate::render::views::step_spans::SpanStream;
 use crate::render::{Format, timeline, views, write_stream};
 
 /// A report. Each is what one command prints.
@@ -125,7 +126,7 @@ impl View {
             Self::Steps(rows) => rows.print(&subject, printer),
             Self::StepSpans => {
                 let report = step_events(run, &subject.steps, StepDetail::Spans)?;
-                printer.table(&subject, views::steps::spans(&report, &views::steps::span_rows(&report)))
+                printer.write(&subject, |out| write_stream(&SpanStream::new(&report), options, out))
             }
             Self::Timeline => {
                 let lanes = step_timeline(run, &subject.steps)?;

@@ -12,7 +12,11 @@ fn report_of(profile: &SpaceBuilder) -> StepReport {
 }
 
 fn stretches(report: &StepReport) -> usize {
-    report.steps.iter().map(|step| report.on_hosts(step)[0].stretches.iter().filter(|one| !one.is_in_gap).count()).sum()
+    report
+        .steps
+        .iter()
+        .map(|step| report.on_hosts(step)[0].stretches.read().unwrap().iter().filter(|one| !one.is_in_gap).count())
+        .sum()
 }
 
 #[test]

@@ -332,8 +332,12 @@ fn many_steps_on_many_hosts_have_exact_figures_without_being_held() {
         );
     }
     let painted = step_events(&run, &StepOptions::default(), StepDetail::Spans).unwrap();
-    let stretches =
-        |step| painted.on_hosts(step).iter().map(|own| own.stretches.iter().filter(|one| !one.is_in_gap).count());
+    let stretches = |step| {
+        painted
+            .on_hosts(step)
+            .iter()
+            .map(|own| own.stretches.read().unwrap().iter().filter(|one| !one.is_in_gap).count())
+    };
     assert!(painted.steps.iter().flat_map(stretches).all(|count| count == 5));
     let devices: Vec<_> =
         report.devices.iter().step_by(2).map(|one| (&*one.host, one.duration_ps, one.is_straggler)).collect();
@@ -688,7 +692,7 @@ proptest! {
                 plane.line(line, "line").event(KINDS[kind].1, start, duration);
             }
             let report = step_events(&run_of(&[&profile], Selection::default()), &StepOptions::default(), StepDetail::Spans).unwrap();
-            report.steps.iter().map(|step| report.on_hosts(step)[0].clone()).map(|step| (step.span, step.times.breakdown, step.times.gap, step.stretches)).collect::<Vec<_>>()
+            report.steps.iter().map(|step| report.on_hosts(step)[0].clone()).map(|step| (step.span, step.times.breakdown, step.times.gap, step.stretches.read().unwrap())).collect::<Vec<_>>()
         });
         prop_assert_eq!(&steps, &reordered);
         prop_assert_eq!(steps.len(), 3);

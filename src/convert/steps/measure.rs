@@ -11,8 +11,9 @@ use super::lanes::Lane;
 use super::packed::{Means, Sample, Samples};
 use super::schedule::Schedule;
 use super::slab::{Categories, PartTimes, SlabReader};
+use super::stretches::StretchWriter;
 use super::work::{Work, WorkCounter, mean_peak};
-use super::{DeviceStep, StepDetail, Stretch};
+use super::{DeviceStep, StepDetail, Stretches};
 use crate::convert::ops::PlaneOps;
 use crate::hlo::Collective;
 use crate::timeline::{Activity, DeviceKind, DeviceMap, Process, Survey};
@@ -33,7 +34,7 @@ pub(super) struct Measured {
     /// With enough detail, the devices of each step in the order of the process.
     pub devices: Vec<Vec<DeviceStep>>,
     /// With enough detail, the stretches of each step.
-    pub stretches: Vec<Vec<Stretch>>,
+    pub stretches: Vec<Stretches>,
 }
 
 struct Collector<'c> {
@@ -46,6 +47,7 @@ struct Collector<'c> {
     /// The finished parts of steps that have more to come.
     open_steps: HashMap<u32, Vec<PartTimes>>,
     part_counts: Vec<u32>,
+    stretches: Option<StretchWriter>,
     measured: Measured,
 }
 
@@ -91,13 +93,11 @@ pub(super) fn measure(
     for part in lanes.iter().flat_map(|lane| lane.parts.iter()) {
         part_counts[part.step as usize] += 1;
     }
-    let steps_if = |least: StepDetail| if detail >= least { schedule.steps.len() } else { 0 };
     let measured = Measured {
         categories: categories.names.clone(),
         peak_flops_per_s: mean_peak(survey, process, &selected)?,
         is_pipeline: is_pipeline(survey, process),
-        devices: vec![Vec::new(); steps_if(StepDetail::Devices)],
-        stretches: vec![Vec::new(); steps_if(StepDetail::Spans)],
+        devices: vec![Vec::new(); if detail >= StepDetail::Devices { schedule.steps.len() } else { 0 }],
         ..Measured::default()
     };
     let mut collector = Collector {
@@ -108,6 +108,7 @@ pub(super) fn measure(
         open_parts: HashMap::default(),
         open_steps: HashMap::default(),
         part_counts,
+        stretches: reader.keeps_stretches.then(|| StretchWriter::new(schedule.steps.len())),
         measured,
     };
     survey.sweep(
@@ -116,7 +117,9 @@ pub(super) fn measure(
         |slab| reader.read(slab),
         |(parts, work)| collector.add_slab(parts, work),
     )?;
-    Ok(collector.measured)
+    let devices = || process.devices.iter().map(|device| device.id.clone()).collect();
+    let stretches = collector.stretches.map(|writer| writer.finish(devices())).transpose()?;
+    Ok(Measured { stretches: stretches.unwrap_or_default(), ..collector.measured })
 }
 
 impl Collector<'_> {
@@ -172,15 +175,12 @@ impl Collector<'_> {
             }
             mean.add(&own.times, own.categories_ps.iter().copied(), 1);
             let id = lane.device.map(|device| &self.process.devices[device].id);
-            if let Some(stretches) = self.measured.stretches.get_mut(step) {
+            if let Some(writer) = &mut self.stretches {
                 // A cut between slabs does not end a stretch, and neither does one between the parts of a class.
-                let same = own.stretches.chunk_by(|a, b| (a.1, a.2) == (b.1, b.2) && a.0.end_ps() == b.0.begin_ps());
-                stretches.extend(same.map(|same| Stretch {
-                    span: same[0].0.hull(same[same.len() - 1].0),
-                    activity: same[0].1,
-                    is_in_gap: same[0].2,
-                    device: id.cloned(),
-                }));
+                for same in own.stretches.chunk_by(|a, b| (a.1, a.2) == (b.1, b.2) && a.0.end_ps() == b.0.begin_ps()) {
+                    let (first, activity, is_in_gap) = same[0];
+                    writer.push(lane.device, first.hull(same[same.len() - 1].0), activity, is_in_gap);
+                }
             }
             let Some((device, id)) = lane.device.zip(id) else { continue };
             let exposed_ps = own.times.breakdown.of(Activity::Collectives);
@@ -212,6 +212,9 @@ impl Collector<'_> {
                     categories_ps: named.collect(),
                 });
             }
+        }
+        if let Some(writer) = &mut self.stretches {
+            writer.end_step(step);
         }
         let (times, categories) = mean.finish();
         self.measured.means.set(step, samples.len() as u64, &times, &categories);

@@ -29,6 +29,7 @@ mod select;
 mod signals;
 mod slab;
 mod stored;
+mod stretches;
 mod summary;
 mod work;
 
@@ -37,7 +38,7 @@ use std::sync::Arc;
 use regex::Regex;
 
 use crate::run::MissingSteps;
-use crate::timeline::{Activity, ClassRule, DeviceId, Hints, Keep};
+use crate::timeline::{ClassRule, DeviceId, Hints, Keep};
 use crate::xplane::Timespan;
 pub use breakdown::{Breakdown, Times};
 pub(super) use found::{FoundSteps, LEAST_STEPS_OF_JOB};
@@ -47,6 +48,7 @@ pub(super) use percentiles::percentile;
 pub use report::{StepReport, step_events};
 pub(super) use report::{has_steps, outline, outlined_step_events};
 pub use select::{Narrowing, StepRange, narrow_to_steps};
+pub use stretches::{Stretch, Stretches};
 pub use summary::{StepBound, Summary};
 pub use work::{Stated, Utilization};
 
@@ -199,7 +201,7 @@ pub struct HostStep {
     /// With [`StepDetail::Devices`]: each device that takes part.
     pub devices: Vec<DeviceStep>,
     /// With [`StepDetail::Spans`]: the stretches of one device after another.
-    pub stretches: Vec<Stretch>,
+    pub stretches: Stretches,
 }
 
 /// One step on one device.
@@ -215,17 +217,4 @@ pub struct DeviceStep {
     pub times: Times,
     /// On a TPU, the self time of each HLO category.
     pub categories_ps: Vec<(Arc<str>, u64)>,
-}
-
-/// A stretch of a step that is all of one class.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Stretch {
-    /// When it was.
-    pub span: Timespan,
-    /// Its class.
-    pub activity: Activity,
-    /// Whether it is between the step's end and the next step.
-    pub is_in_gap: bool,
-    /// Whose time it is, unless the host has no device.
-    pub device: Option<DeviceId>,
 }

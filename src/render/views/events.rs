@@ -62,6 +62,8 @@ impl<'r> EventStream<'r> {
 }
 
 impl RowSource for EventStream<'_> {
+    const NOUN: &'static str = "events";
+
     fn frame(&self) -> Report<'_> {
         Report::new(self.table(&[]), &self.notes)
     }

@@ -13,6 +13,7 @@ pub(crate) mod memory;
 pub(crate) mod modules;
 pub(crate) mod ops;
 pub(crate) mod pipelines;
+pub(crate) mod step_spans;
 pub(crate) mod steps;
 pub(crate) mod trees;
 pub(crate) mod verdict;

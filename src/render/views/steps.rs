@@ -21,7 +21,7 @@ fn categories_cell<'s>(categories: impl Iterator<Item = (&'s str, u64)>) -> Opti
 }
 
 /// The columns that say which step a row is about.
-fn step_columns<'r, R: 'r>(step: fn(&R) -> &Step) -> [Column<'r, R>; 5] {
+pub(super) fn step_columns<'r, R: 'r>(step: fn(&R) -> &Step) -> [Column<'r, R>; 5] {
     [
         column("index", move |row| step(row).index),
         column("step", move |row| step(row).number),
@@ -94,53 +94,14 @@ pub(crate) fn steps(report: &StepReport) -> Report<'_> {
 
 #[derive(Clone, Copy)]
 pub(crate) struct HostRow<'r> {
-    step: &'r Step,
-    own: &'r HostStep,
+    pub(super) step: &'r Step,
+    pub(super) own: &'r HostStep,
 }
 
 pub(crate) struct DeviceRow<'r> {
     step: &'r Step,
     host: &'r str,
     own: &'r DeviceStep,
-}
-
-/// There can be hundreds of millions, so a row is only a place among a step's markers and stretches.
-pub(crate) struct SpanRow<'r> {
-    host: HostRow<'r>,
-    place: usize,
-}
-
-/// What a [`SpanRow`] stands for.
-struct Span<'r> {
-    span: Timespan,
-    class: &'static str,
-    is_in_gap: bool,
-    device: Option<&'r DeviceId>,
-}
-
-impl<'r> SpanRow<'r> {
-    fn markers(own: &HostStep) -> usize {
-        usize::from(own.marker.is_some()) + own.devices.len()
-    }
-
-    fn get(&self) -> Span<'r> {
-        let own = self.host.own;
-        if let Some(stretch) = self.place.checked_sub(Self::markers(own)).map(|nth| &own.stretches[nth]) {
-            return Span {
-                span: stretch.span,
-                class: stretch.activity.name(),
-                is_in_gap: stretch.is_in_gap,
-                device: stretch.device.as_ref(),
-            };
-        }
-        let device = self.place.checked_sub(own.marker.is_some().into()).map(|nth| &own.devices[nth]);
-        Span {
-            span: device.map_or(own.marker.unwrap_or_default(), |own| own.work),
-            class: "marker",
-            is_in_gap: false,
-            device: device.map(|own| &own.device),
-        }
-    }
 }
 
 pub(crate) fn host_rows(report: &StepReport) -> Vec<HostRow<'_>> {
@@ -154,17 +115,6 @@ pub(crate) fn device_rows(report: &StepReport) -> Vec<DeviceRow<'_>> {
             host.devices.iter().map(move |own| DeviceRow { step, host: &host.host, own })
         })
         .collect()
-}
-
-/// Each step's markers, then its classified stretches.
-pub(crate) fn span_rows(report: &StepReport) -> Vec<SpanRow<'_>> {
-    let hosts = host_rows(report);
-    let count = |host: &HostRow| SpanRow::markers(host.own) + host.own.stretches.len();
-    let mut rows = Vec::with_capacity(hosts.iter().map(count).sum());
-    for host in hosts {
-        rows.extend((0..count(&host)).map(|place| SpanRow { host, place }));
-    }
-    rows
 }
 
 fn is_straggler(members: &[Member]) -> impl Fn(&str, Option<&DeviceId>) -> bool {
@@ -211,23 +161,6 @@ pub(crate) fn by_device<'r>(report: &'r StepReport, rows: &'r [DeviceRow<'r>]) -
     page.before.extend(ranked_members(&report.devices, "devices"));
     page.notes.extend((rows.is_empty() && !report.steps.is_empty()).then_some(Note::NoDeviceInSteps));
     page
-}
-
-pub(crate) fn spans<'r>(report: &'r StepReport, rows: &'r [SpanRow<'r>]) -> Report<'r> {
-    let own = [
-        column("host", |row: &SpanRow| &*row.host.own.host).shown("Host", Unit::Name).if_varied(),
-        column("start_ps", |row: &SpanRow| row.get().span.begin_ps()).shown("Start", Unit::Instant),
-        column("duration_ps", |row: &SpanRow| row.get().span.duration_ps()).shown("Duration", Unit::Time),
-        column("class", |row: &SpanRow| row.get().class).shown("Class", Unit::Plain),
-        column("device", |row: &'r SpanRow<'r>| row.get().device.map(DeviceId::name)).shown("Device", Unit::Remark),
-        column("in_gap", |row: &SpanRow| row.get().is_in_gap),
-        column("", |row: &SpanRow| row.get().is_in_gap.then_some("after the step"))
-            .shown(" ", Unit::Remark)
-            .droppable(1),
-    ];
-    let columns = step_columns(|row: &SpanRow| row.host.step).into_iter().chain(own);
-    Report::new(Table::new(rows, columns).titled("", "spans"), &report.notes)
-        .total("basis", report.basis.as_ref().map(verdict::basis_words))
 }
 
 fn member_table(members: &[Member]) -> Table<'_> {

@@ -45,7 +45,7 @@ fn number_functions(calls: &[&Marker]) -> (Vec<String>, Vec<ModuleRun>) {
     functions.sort_unstable_by_key(|&((name, graph), count)| (name, std::cmp::Reverse(count), graph));
     let mut names = Vec::new();
     let mut numbers = HashMap::default();
-    for namesakes in functions.chunk_by(|a, b| a.0.0 == b.0.0) {
+    for namesakes in functions.chunk_by(|((first, _), _), ((second, _), _)| first == second) {
         let first = names.len();
         for &(key @ (name, graph), _) in namesakes.iter().filter(|((_, graph), _)| graph.is_some()) {
             numbers.insert(key, names.len() as u32);
