@@ -50,7 +50,8 @@ fn host_op(profile: &mut SpaceBuilder, line: i64, name: i64, nth: i64) {
 }
 
 fn gpu_job(profile: &mut SpaceBuilder, nth: i64, _units: i64) {
-    let (name, mut main) = (format!("fusion.{}", nth % STEP_EVENTS), profile.host().line(1, "main"));
+    let name = format!("fusion.{}", nth % STEP_EVENTS);
+    let mut main = profile.host().line(1, "main");
     if nth % STEP_EVENTS == 0 {
         main.event("train", 1000 * nth, 1000 * STEP_EVENTS - 1).stat(StepNum, nth / STEP_EVENTS);
     }
@@ -96,12 +97,14 @@ fn wide_tuple(profile: &mut SpaceBuilder, nth: i64, units: i64) {
 
 /// A unit is an instruction. Every module ran, and one instruction in a hundred has a kernel.
 fn large_hlo(profile: &mut SpaceBuilder, nth: i64, units: i64) {
-    let (program, place) = (nth / MODULE_INSTRUCTIONS + 1, nth % MODULE_INSTRUCTIONS);
+    let program = nth / MODULE_INSTRUCTIONS + 1;
+    let place = nth % MODULE_INSTRUCTIONS;
     if place == 0 {
         profile.module("jit_step", program as u64, &module((0..MODULE_INSTRUCTIONS.min(units - nth)).map(instruction)));
     }
     if place % 100 == 1 {
-        let (name, mut stream) = (format!("tanh.{place}"), profile.gpu(0).line(7, "Stream #7"));
+        let name = format!("tanh.{place}");
+        let mut stream = profile.gpu(0).line(7, "Stream #7");
         let kernel = stream.event(&name, 1000 * nth, 700).stat(ProgramId, program);
         kernel.interned(HloOp, &name).interned(StatType::HloModule, "jit_step");
     }

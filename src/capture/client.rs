@@ -185,7 +185,8 @@ impl Client {
         let mut grpc = tonic::client::Grpc::new(self.channel.clone()).max_decoding_message_size(MAX_REPLY_BYTES);
         let call = async {
             grpc.ready().await.map_err(|error| Failure::Lost(root_cause(&error)))?;
-            let (mut request, codec) = (Request::new(message), tonic_prost::ProstCodec::default());
+            let mut request = Request::new(message);
+            let codec = tonic_prost::ProstCodec::default();
             // The server frees itself at this deadline. Ours comes first, so that the cause is clear.
             request.set_timeout(deadline.saturating_duration_since(Instant::now()) + Duration::from_secs(1));
             let reply = grpc.unary(request, PathAndQuery::from_static(method), codec).await;

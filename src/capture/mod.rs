@@ -76,10 +76,12 @@ pub async fn capture(targets: &[Target], options: &CaptureOptions, stop: Stop, m
         }
         let mut calls = JoinSet::new();
         for (index, client) in connections {
-            let (options, stop) = (options.clone(), stop.clone());
+            let options = options.clone();
+            let stop = stop.clone();
             calls.spawn(async move { (index, async { record(client?, &options, start, stop).await }.await) });
         }
-        let (mut failures, mut has_data) = (Vec::new(), false);
+        let mut failures = Vec::new();
+        let mut has_data = false;
         while let Some(Ok((index, outcome))) = calls.join_next().await {
             has_data |= outcome.is_ok();
             match outcome {
@@ -102,7 +104,8 @@ async fn record(
     (start, start_time): (Instant, Option<SystemTime>),
     stop: Stop,
 ) -> Result<Recording, Failure> {
-    let (request, end) = (options.request(&client.target, start_time), start + options.duration);
+    let request = options.request(&client.target, start_time);
+    let end = start + options.duration;
     let path_on_server = format!("{}/{}/{}.xplane.pb", request.repository_root, request.session_id, request.host_name);
     let terminate = proto::TerminateRequest { session_id: request.session_id.clone() };
     let mut call = std::pin::pin!(client.call(PROFILE, request, end + options.patience()));
@@ -138,7 +141,8 @@ pub async fn capture_workers(
     stop: Stop,
 ) -> Result<String, Failure> {
     let client = Client::connect(coordinator.clone(), options.clone(), stop).await?;
-    let (repository_root, session_id) = (options.repository.clone(), options.run_name.clone());
+    let repository_root = options.repository.clone();
+    let session_id = options.run_name.clone();
     for _ in 0..options.attempts.max(1) {
         let request =
             options.request(coordinator, (!options.delay.is_zero()).then(|| SystemTime::now() + options.delay));

@@ -57,7 +57,9 @@ impl Module {
             };
             Buffer { kind, bytes: size.max(0).cast_unsigned(), origin: origin() }
         };
-        let (mut live, mut temporaries, mut allocated_bytes) = (Vec::new(), HashSet::default(), 0_u64);
+        let mut live = Vec::new();
+        let mut temporaries = HashSet::default();
+        let mut allocated_bytes = 0_u64;
         let traced: HashSet<i64> =
             assignment.heap_traces.iter().flat_map(|trace| &trace.events).map(|event| event.buffer_id).collect();
         // What is local to a thread is in registers or on its stack.
@@ -90,8 +92,10 @@ impl Module {
 /// Plays the first events of a trace. Returns the number after which the most was live, and what is live in the end.
 fn replay(trace: &HeapTrace, events: usize, size: impl Fn(i64) -> i64) -> (usize, Vec<i64>) {
     // Buffers that share a place count once, under the first of them.
-    let (mut firsts, mut users) = (HashMap::<i64, i64>::default(), HashMap::<i64, u64>::default());
-    let (mut bytes, mut peak) = (0_i128, (0, 0));
+    let mut firsts = HashMap::<i64, i64>::default();
+    let mut users = HashMap::<i64, u64>::default();
+    let mut bytes = 0_i128;
+    let mut peak = (0, 0);
     for (played, event) in (1..).zip(&trace.events[..events]) {
         let named = if matches!(event.kind, ALLOCATE | FREE) { event.buffer_id } else { event.share_with_id };
         let first = firsts.get(&named).copied().unwrap_or(named);

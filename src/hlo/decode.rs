@@ -51,7 +51,8 @@ impl<'b> Outline<'b> {
                     .unwrap_or(0);
                 return Ok(Self { name: text(first.bytes), id, depth, messages: (message, outer) });
             }
-            (outer, message) = (message, first);
+            outer = message;
+            message = first;
         }
         bail!("it holds no HLO module")
     }
@@ -120,7 +121,9 @@ impl Module {
             nodes.append(&mut own_nodes);
         }
         for (id, node) in nodes.iter().enumerate().rev() {
-            node.callees.iter().for_each(|&callee| computations[callee].caller = Some(id));
+            for &callee in &node.callees {
+                computations[callee].caller = Some(id);
+            }
         }
         let entry = match (indices.get(&header.entry_computation_id), header.entry_computation_id) {
             (Some(&entry), _) => Some(entry),

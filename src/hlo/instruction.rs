@@ -61,7 +61,8 @@ pub(super) struct Decoder<'b> {
 impl<'b> Decoder<'b> {
     /// `message` is a part of `module`.
     pub fn decode(&mut self, module: &Bytes, message: Message<'b>) -> Result<Decoded> {
-        let (is_large, mut metadata) = (message.bytes.len() > MOST_SHARED_BYTES, None);
+        let is_large = message.bytes.len() > MOST_SHARED_BYTES;
+        let mut metadata = None;
         self.own_bytes.clear();
         self.shared_bytes.clear();
         for field in message {

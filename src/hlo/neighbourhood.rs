@@ -19,11 +19,13 @@ impl Module {
     /// For each instruction, whether it is at most `radius` operands, users or calls from `centre`. A fusion counts as
     /// one instruction, and what is within it is not marked.
     pub fn neighbourhood(&self, centre: NodeId, radius: usize) -> Vec<bool> {
-        let (centre, mut is_near) = (self.outside_fusions(centre), vec![false; self.nodes.len()]);
+        let centre = self.outside_fusions(centre);
+        let mut is_near = vec![false; self.nodes.len()];
         let mut queue = VecDeque::from([(centre, 0)]);
         is_near[centre] = true;
         while let Some((id, distance)) = queue.pop_front().filter(|(_, distance)| *distance < radius) {
-            let (node, is_centre) = (&self[id], id == centre);
+            let node = &self[id];
+            let is_centre = id == centre;
             // A tuple gathers unrelated values, and a constant feeds unrelated users.
             let operands = node.operands.iter().filter(|_| is_centre || node.opcode() != "tuple");
             let follows_users =

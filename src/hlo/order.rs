@@ -22,7 +22,8 @@ fn depth_first<C: Iterator<Item = usize>>(
     children: impl Fn(usize) -> C,
     mut finish: impl FnMut(usize),
 ) -> Option<usize> {
-    let (mut marks, mut path) = (vec![Mark::New; count], Vec::new());
+    let mut marks = vec![Mark::New; count];
+    let mut path = Vec::new();
     for root in roots {
         let mut next = Some(root);
         loop {
@@ -33,10 +34,12 @@ fn depth_first<C: Iterator<Item = usize>>(
                     path.push((item, children(item)));
                 }
                 Some((_, Mark::Done)) => {}
-                None => path.pop().into_iter().for_each(|(item, _)| {
-                    marks[item] = Mark::Done;
-                    finish(item);
-                }),
+                None => {
+                    if let Some((item, _)) = path.pop() {
+                        marks[item] = Mark::Done;
+                        finish(item);
+                    }
+                }
             }
             let Some((_, rest)) = path.last_mut() else { break };
             next = rest.next();
@@ -48,7 +51,9 @@ fn depth_first<C: Iterator<Item = usize>>(
 /// The instructions of one computation, the first of which has the id `start`, each after those that it depends on.
 pub(super) fn post_order(nodes: &[Node], start: NodeId) -> Result<Vec<NodeId>> {
     let mut is_used = vec![false; nodes.len()];
-    nodes.iter().flat_map(|node| &node.operands).for_each(|operand| is_used[operand - start] = true);
+    for operand in nodes.iter().flat_map(|node| &node.operands) {
+        is_used[operand - start] = true;
+    }
     // The second part adds nothing, save the instructions of a cycle that nothing else uses.
     let roots = (0..nodes.len()).filter(|&place| !is_used[place]).chain(0..nodes.len());
     let inputs = |place: usize| {

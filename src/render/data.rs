@@ -90,7 +90,8 @@ pub(super) fn encode_in_chunks(
 pub(super) fn encode(format: Format, table: &Table, rows: &[usize]) -> Result<Vec<u8>> {
     let mut chunk = Vec::with_capacity(256 * rows.len());
     if format == Format::Csv {
-        let (mut writer, mut field) = (csv::Writer::from_writer(chunk), Vec::new());
+        let mut writer = csv::Writer::from_writer(chunk);
+        let mut field = Vec::new();
         for &row in rows {
             for (column, _) in table.data_columns() {
                 field.clear();

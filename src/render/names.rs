@@ -15,9 +15,9 @@ pub(super) fn escape(text: &str, is_unsafe: impl Fn(char) -> bool) -> Cow<'_, st
         return text.into();
     }
     let mut escaped = String::with_capacity(text.len() + 8);
-    text.chars().for_each(|letter| {
+    for letter in text.chars() {
         if is_unsafe(letter) { escaped.extend(letter.escape_default()) } else { escaped.push(letter) }
-    });
+    }
     escaped.into()
 }
 
@@ -123,7 +123,8 @@ fn without_parameters(name: &str) -> &str {
 
 /// Replaces the template arguments that are nested deeper than `limit` by an ellipsis.
 fn to_depth(name: &str, limit: usize) -> String {
-    let (mut short, mut depth) = (String::new(), 0_usize);
+    let mut short = String::new();
+    let mut depth = 0_usize;
     for letter in name.chars() {
         depth = depth.saturating_sub(usize::from(letter == '>'));
         if depth <= limit {

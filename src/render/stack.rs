@@ -33,7 +33,9 @@ pub(super) fn style(glyph: char) -> Style {
 pub(super) fn draw(breakdown: &Breakdown, scale_ps: u64, cells: usize) -> String {
     let is_too_long = breakdown.total_ps() > scale_ps;
     let (whole_ps, cells) = if is_too_long { (breakdown.total_ps(), cells - 1) } else { (scale_ps.max(1), cells) };
-    let (mut bar, mut drawn, mut so_far_ps) = (String::new(), 0, 0.0);
+    let mut bar = String::new();
+    let mut drawn = 0;
+    let mut so_far_ps = 0.0;
     for (activity, time_ps) in breakdown.iter() {
         so_far_ps += time_ps as f64;
         let edge = (so_far_ps / whole_ps as f64 * cells as f64).round() as usize;

@@ -47,7 +47,8 @@ pub(crate) fn column<'r, R, T: Into<Cell<'r>>>(
 
 impl<R> Column<'_, R> {
     pub fn shown(mut self, title: &'static str, unit: Unit) -> Self {
-        (self.heading.title, self.heading.unit) = (title, unit);
+        self.heading.title = title;
+        self.heading.unit = unit;
         self
     }
 
@@ -239,7 +240,8 @@ impl<'r> Table<'r> {
         if self.tree_weight.is_some() {
             ranked.sort_by_key(|&row| (self.section_of)(row));
         }
-        let (mut seen, mut is_kept) = (vec![0; self.sections.len()], vec![false; self.row_count]);
+        let mut seen = vec![0; self.sections.len()];
+        let mut is_kept = vec![false; self.row_count];
         let is_among_first = |&row: &usize| {
             let seen = &mut seen[(self.section_of)(row)];
             *seen += 1;
@@ -279,7 +281,8 @@ impl<'r> Table<'r> {
                         left_out.iter().filter_map(|&row| self.cell(row, column).number()).reduce(|a, b| a + b)?;
                     Some(format!(" with {} of the time", units::percent(share)))
                 });
-                let (count, share) = (units::count(count.into()), share.unwrap_or_default());
+                let count = units::count(count.into());
+                let share = share.unwrap_or_default();
                 grid.footer =
                     Some(format!("… and {count} more {}{share} ({} shows them)", section.noun, self.how_to_see_all));
             }

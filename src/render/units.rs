@@ -99,7 +99,8 @@ fn significant(value: f64) -> String {
 fn scaled(mut value: f64, base: f64, units: &[&str], suffix: &str) -> String {
     let mut unit = 0;
     while value.abs() >= 999.5 && unit + 1 < units.len() {
-        (value, unit) = (value / base, unit + 1);
+        value /= base;
+        unit += 1;
     }
     let number = if unit == 0 { format!("{value:.0}") } else { significant(value) };
     format!("{number} {}{suffix}", units[unit]).trim_end().into()

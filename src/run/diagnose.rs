@@ -81,7 +81,8 @@ pub(super) fn explain(error: anyhow::Error, source: &Source, path: Option<&Path>
 
 /// Whether the damage is an outermost field that the file ends in.
 fn is_cut(source: &Source, damage: Damage) -> bool {
-    let (mut hopper, mut rest) = (crate::xplane::Hopper::new(source), 0..source.size_bytes());
+    let mut hopper = crate::xplane::Hopper::new(source);
+    let mut rest = 0..source.size_bytes();
     while let Ok(Some(_)) = hopper.next(&mut rest) {}
     damage.cause == Damage::OVERRUN && damage.offset == rest.start
 }
@@ -147,7 +148,8 @@ pub(super) fn starts_like_module(head: &[u8]) -> bool {
 fn identify(head: &[u8], path: Option<&Path>) -> Option<String> {
     let name = path.and_then(Path::file_name).unwrap_or_default().to_string_lossy();
     let contains = |needle: &[u8]| memchr::memmem::find(head, needle).is_some();
-    let (is_text, text) = (is_text(head), without_bom(head).trim_ascii_start());
+    let is_text = is_text(head);
+    let text = without_bom(head).trim_ascii_start();
     let archive = |format| format!("it is a {format} archive. Unpack it, and give the *.xplane.pb file or its folder");
     let converted = |how| {
         format!(

@@ -62,7 +62,9 @@ impl<'r> Host<'r> {
     pub(crate) fn allow_any_plane(&self) {
         let planes =
             self.space.planes.iter().filter(|plane| plane.kind().is_device() || plane.kind() == PlaneKind::Host);
-        planes.for_each(|plane| _ = self.wants_device(&plane.name));
+        for plane in planes {
+            self.wants_device(&plane.name);
+        }
     }
 
     /// Whether the selection has a filter of names.

@@ -170,7 +170,9 @@ impl Run {
                 let names = self.host_names().collect::<Vec<_>>().join(", ");
                 bail!(NoMatch(format!("no host matches '{pattern}'; the hosts are: {names}")));
             }
-            matching.into_iter().for_each(|index| wanted[index] = true);
+            for index in matching {
+                wanted[index] = true;
+            }
         }
         self.files = self.files.into_iter().zip(wanted).filter_map(|(file, wanted)| wanted.then_some(file)).collect();
         self.check_readable()?;

@@ -153,7 +153,8 @@ pub fn parse_time_window(text: &str) -> Result<Timespan> {
     let [begin, end] = [begin, end].map(split_unit);
     let instant =
         |time: (&str, &str), other_unit, open| if time == ("", "") { Ok(open) } else { to_ps(time, other_unit) };
-    let (begin_ps, end_ps) = (instant(begin, end.1, i64::MIN)?, instant(end, begin.1, i64::MAX)?);
+    let begin_ps = instant(begin, end.1, i64::MIN)?;
+    let end_ps = instant(end, begin.1, i64::MAX)?;
     ensure!(begin_ps < end_ps, "the window must end after it starts");
     Ok(Timespan::between(begin_ps, end_ps))
 }

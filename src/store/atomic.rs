@@ -60,7 +60,8 @@ impl AtomicFile {
 pub(super) fn are_equal<R: Read>(ours: R, theirs: R) -> io::Result<bool> {
     let [mut ours, mut theirs] = [ours, theirs].map(|file| BufReader::with_capacity(1 << 18, file));
     loop {
-        let (left, right) = (ours.fill_buf()?, theirs.fill_buf()?);
+        let left = ours.fill_buf()?;
+        let right = theirs.fill_buf()?;
         let length = left.len().min(right.len());
         if length == 0 || left[..length] != right[..length] {
             return Ok(left.is_empty() && right.is_empty());

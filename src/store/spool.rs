@@ -32,7 +32,7 @@ impl Spool {
         Self::new(0)
     }
 
-    fn new(in_memory_bytes: usize) -> Self {
+    pub fn new(in_memory_bytes: usize) -> Self {
         allow_many_open_files();
         Self { out: BufWriter::with_capacity(BUFFER_BYTES, SpooledTempFile::new(in_memory_bytes)), size_bytes: 0 }
     }

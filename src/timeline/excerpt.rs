@@ -123,11 +123,10 @@ impl Excerpter {
     ) -> Result<()> {
         let Some(enqueues) = &self.enqueues else { return Ok(()) };
         for row in rows.iter().filter(|row| row.may_be_notable || enqueues[row.name()]) {
-            let event = piece.event_of(row)?;
             let id = if enqueues[row.name()] {
-                enqueued_program(&plane.stats, &event)?
+                enqueued_program(&plane.stats, &piece.event_of(row)?)?
             } else {
-                plane.stats.pick(event.stats(), [StatType::CorrelationId])?[0].bits()
+                plane.stats.pick(piece.stats_of(row), [StatType::CorrelationId])?[0].bits()
             };
             launches.extend(id.zip(row.timespan().map(Timespan::end_ps)));
         }

@@ -28,7 +28,8 @@ pub fn write_with_plane_stats<'v>(
         if changes.is_empty() {
             continue;
         }
-        let (kept, added) = (kept_ranges(plane, &changes)?, added_fields(plane, &changes)?);
+        let kept = kept_ranges(plane, &changes)?;
+        let added = added_fields(plane, &changes)?;
         let length = kept.iter().map(|range| range.end - range.start).sum::<u64>() + added.len() as u64;
         space.source.copy(copied_to..plane.field.start, out)?;
         out.write_all(&body_header(1, length))?;
@@ -41,9 +42,12 @@ pub fn write_with_plane_stats<'v>(
 
 /// The plane's bytes, less the stats that are replaced.
 fn kept_ranges(plane: &Plane, changes: &[(StatType, Value)]) -> Result<Vec<Range<u64>>> {
-    let (names, mut stats) = (plane.stat_names()?, plane.stats());
-    let (mut hopper, mut rest) = (Hopper::new(&plane.source), plane.field.body()?);
-    let (mut kept, mut start) = (Vec::new(), rest.start);
+    let names = plane.stat_names()?;
+    let mut stats = plane.stats();
+    let mut hopper = Hopper::new(&plane.source);
+    let mut rest = plane.field.body()?;
+    let mut kept = Vec::new();
+    let mut start = rest.start;
     while let Some(field) = hopper.next(&mut rest)? {
         if field.number == 6
             && let Some(stat) = stats.next().transpose()?

@@ -149,7 +149,10 @@ fn read_long_in_order(bytes: &[u8], length: usize) -> Option<(i64, i64, i64, usi
 #[cold]
 #[inline(never)]
 fn read_any(message: Message) -> Result<(i64, i64, i64, bool), Damage> {
-    let (mut metadata_id, mut offset_or_count, mut duration_ps, mut is_aggregated) = (0, 0, 0, false);
+    let mut metadata_id = 0;
+    let mut offset_or_count = 0;
+    let mut duration_ps = 0;
+    let mut is_aggregated = false;
     for field in message {
         let field = field?;
         match field.number {

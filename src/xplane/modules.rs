@@ -51,7 +51,8 @@ pub fn split_module_name(full_name: &str) -> Option<(&str, u64)> {
 impl Space {
     /// The HLO modules, by program id and name. Some may never have run during the capture.
     pub fn modules(&self) -> Result<Vec<EmbeddedModule>> {
-        let (mut modules, mut hopper) = (Vec::new(), Hopper::new(&self.source));
+        let mut modules = Vec::new();
+        let mut hopper = Hopper::new(&self.source);
         for plane in self.planes.iter().filter(|plane| plane.kind() == PlaneKind::Metadata) {
             let names = plane.stat_names()?;
             for mut run in plane.event_metadata.iter().cloned() {
@@ -65,7 +66,8 @@ impl Space {
     }
 
     fn module(&self, hopper: &mut Hopper, names: &StatNames, mut entry: Range<u64>) -> Result<Option<EmbeddedModule>> {
-        let (mut entry_id, mut metadata) = (0, 0..0);
+        let mut entry_id = 0;
+        let mut metadata = 0..0;
         while let Some(field) = hopper.next(&mut entry)? {
             match field.number {
                 1 => entry_id = field.uint()?,
@@ -73,12 +75,17 @@ impl Space {
                 _ => {}
             }
         }
-        let (mut full_name, mut stated_id, mut proto) = (String::new(), None, None);
+        let mut full_name = String::new();
+        let mut stated_id = None;
+        let mut proto = None;
         while let Some(field) = hopper.next(&mut metadata)? {
             match field.number {
                 2 => full_name = hopper.text(&field)?,
                 5 => {
-                    let (mut stat, mut key, mut number, mut bytes) = (field.body()?, 0, None, None);
+                    let mut stat = field.body()?;
+                    let mut key = 0;
+                    let mut number = None;
+                    let mut bytes = None;
                     while let Some(field) = hopper.next(&mut stat)? {
                         match field.number {
                             1 => key = field.int()?,
@@ -97,7 +104,8 @@ impl Space {
             }
         }
         let (name, named_id) = split_module_name(&full_name).unwrap_or((&full_name, entry_id));
-        let (name, program_id) = (name.to_owned(), stated_id.unwrap_or(named_id));
+        let name = name.to_owned();
+        let program_id = stated_id.unwrap_or(named_id);
         Ok(proto.map(|range| EmbeddedModule { name, program_id, range, source: self.source.clone() }))
     }
 }

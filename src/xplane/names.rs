@@ -44,7 +44,8 @@ impl<'s> Map<'s> {
             }
         }
         let missing = u32::try_from(entries.len())?;
-        let (mut small_ids, mut large_ids) = (vec![missing; 2 * entries.len() + 64], HashMap::default());
+        let mut small_ids = vec![missing; 2 * entries.len() + 64];
+        let mut large_ids = HashMap::default();
         for (index, entry) in (0..).zip(&entries) {
             match usize::try_from(entry.id).ok().and_then(|id| small_ids.get_mut(id)) {
                 Some(slot) => *slot = index,

@@ -67,7 +67,9 @@ impl<'a> Piece<'a> {
     /// Decodes each event and calls `visit` on it.
     #[inline(always)]
     pub fn for_each(&self, mut visit: impl FnMut(&Event<'a>) -> Result<()>) -> Result<()> {
-        let (window, origin_ps, mut signs) = (self.window, self.line.origin_ps, 0);
+        let window = self.window;
+        let origin_ps = self.line.origin_ps;
+        let mut signs = 0;
         for &(start, end) in self.bounds {
             let event = Event::read(window, start, end, origin_ps, drop)?;
             signs |= event.duration_ps;
@@ -161,7 +163,8 @@ impl Plane {
 
     /// Calls `visit` on every event in stored order, on this thread.
     pub fn for_each_event(&self, mut visit: impl FnMut(&Line, &Event) -> Result<()>) -> Result<()> {
-        let (mut reader, mut edge) = (Reader::default(), 0);
+        let mut reader = Reader::default();
+        let mut edge = 0;
         for ticket in self.tickets(|_| true, Order::Stored, self.source.window_bytes) {
             let start = edge.max(ticket.range.start);
             reader.read(
@@ -237,7 +240,8 @@ impl<B, C: FnMut(B) -> Result<()>> Scan<'_, B, C> {
         workers: usize,
     ) -> Option<W> {
         let _wake_others_on_panic = PanicGuard(self);
-        let (mut reader, mut worker) = (Reader::default(), None);
+        let mut reader = Reader::default();
+        let mut worker = None;
         // Results are held back only a few tickets deep, which bounds their memory.
         while let Some(mut state) = self.wait(|state| state.next_ticket < state.next_to_consume + 4 * workers) {
             let number = state.next_ticket;
@@ -309,7 +313,8 @@ impl Reader {
         use_piece: impl FnOnce(&Piece) -> Result<B>,
     ) -> Result<Option<B>> {
         const { assert!(SLACK_BYTES >= MAX_HEADER_BYTES as u64) };
-        let (line, range) = (&plane.lines[ticket.line_index], &ticket.range);
+        let line = &plane.lines[ticket.line_index];
+        let range = &ticket.range;
         let with_slack = range.start..line.events.end.min(range.end + SLACK_BYTES);
         let mut window = Message { bytes: plane.source.read(with_slack, &mut self.buffer)?, offset: range.start };
         let Some(start) = start() else { return Ok(None) };
@@ -320,8 +325,10 @@ impl Reader {
             window = Message { bytes, offset: range.start };
         }
         plane.source.progress.advance(range.end - range.start);
-        let (line_index, is_last) = (ticket.line_index, range.end == line.events.end);
-        let (bounds, saw_negative_duration) = (&self.bounds, &plane.saw_negative_duration);
+        let line_index = ticket.line_index;
+        let is_last = range.end == line.events.end;
+        let bounds = &self.bounds;
+        let saw_negative_duration = &plane.saw_negative_duration;
         use_piece(&Piece { line, line_index, is_last, start_offset: start, window, bounds, saw_negative_duration })
             .map(Some)
     }
@@ -330,7 +337,8 @@ impl Reader {
 /// Finds the events among the fields that start in `starts`, and returns where the next field starts.
 fn hop(line: &Line, window: Message, starts: Range<u64>, bounds: &mut Vec<(usize, usize)>) -> Result<u64> {
     let place = |offset: u64| (offset - window.offset) as usize;
-    let (mut at, until) = (place(starts.start), place(starts.end));
+    let mut at = place(starts.start);
+    let until = place(starts.end);
     bounds.clear();
     while at < until {
         if let Some(&[0x22, length @ ..0x80]) = window.bytes[at..].first_chunk()

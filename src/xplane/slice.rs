@@ -35,7 +35,9 @@ pub fn write_slice<'s, K: Fn(&Event) -> bool + Sync>(
     choose: impl Fn(&'s Plane) -> Result<Option<K>>,
     out: &mut (dyn Write + Send),
 ) -> Result<u64> {
-    let (mut plans, mut modules, mut count) = (Vec::new(), Used::default(), 0);
+    let mut plans = Vec::new();
+    let mut modules = Used::default();
+    let mut count = 0;
     for plane in &space.planes {
         let Some(keeps) = choose(plane)? else { continue };
         let (line_sizes, mut used) = survey(plane, &keeps, &mut count)?;
@@ -59,11 +61,14 @@ pub(crate) fn write_slice_record(record: &SliceRecord, out: &mut dyn Write) -> R
 
 /// The size of each line's kept events, and what they use.
 fn survey(plane: &Plane, keeps: &(impl Fn(&Event) -> bool + Sync), count: &mut u64) -> Result<(Vec<u64>, Used)> {
-    let (stats, mut sizes) = (plane.stat_names()?, vec![0; plane.lines.len()]);
+    let stats = plane.stat_names()?;
+    let mut sizes = vec![0; plane.lines.len()];
     let read = |used: &mut Used, piece: &Piece| {
-        let (mut events, mut size) = (0, 0);
+        let mut events = 0;
+        let mut size = 0;
         piece.for_each_kept(keeps, |event, bytes| {
-            (events, size) = (events + 1, size + 1 + encoded_len_varint(bytes.len() as u64) + bytes.len());
+            events += 1;
+            size = size + 1 + encoded_len_varint(bytes.len() as u64) + bytes.len();
             used.event_names.insert(event.metadata_id);
             for stat in event.stats() {
                 let stat = stat?;
@@ -84,7 +89,8 @@ fn survey(plane: &Plane, keeps: &(impl Fn(&Event) -> bool + Sync), count: &mut u
         Ok((piece.line_index, events, size as u64))
     };
     let add = |(line, events, size): (usize, u64, u64)| {
-        (sizes[line], *count) = (sizes[line] + size, *count + events);
+        sizes[line] += size;
+        *count += events;
         Ok(())
     };
     let mut all = Used::default();
@@ -98,7 +104,8 @@ fn survey(plane: &Plane, keeps: &(impl Fn(&Event) -> bool + Sync), count: &mut u
 }
 
 fn pruned_head(plane: &Plane, used: &mut Used) -> Result<XPlane> {
-    let (mut head, stats) = (plane.head()?, plane.stat_names()?);
+    let mut head = plane.head()?;
+    let stats = plane.stat_names()?;
     let mut pending: Vec<i64> = used.event_names.iter().copied().collect();
     while let Some(id) = pending.pop() {
         let children = head.event_metadata.get(&id).into_iter().flat_map(|metadata| &metadata.child_id);

@@ -113,9 +113,13 @@ impl Space {
     }
 
     fn index(source: Source, settle_lines: bool) -> Result<Self> {
-        let (mut planes, mut errors, mut warnings, mut hostnames) = (vec![], vec![], vec![], vec![]);
+        let mut planes = vec![];
+        let mut errors = vec![];
+        let mut warnings = vec![];
+        let mut hostnames = vec![];
         let mut slices = Vec::new();
-        let (mut hopper, mut rest) = (Hopper::new(&source), 0..source.size_bytes());
+        let mut hopper = Hopper::new(&source);
+        let mut rest = 0..source.size_bytes();
         while let Some(field) = hopper.next(&mut rest)? {
             match field.number {
                 1 => planes.push(Plane::index(&source, &mut hopper, field, settle_lines)?),
@@ -177,7 +181,9 @@ impl Space {
 
 impl Plane {
     fn index(source: &Source, hopper: &mut Hopper, field: Field, settle_lines: bool) -> Result<Self> {
-        let (mut id, mut name, mut lines) = (0, String::new(), Vec::new());
+        let mut id = 0;
+        let mut name = String::new();
+        let mut lines = Vec::new();
         let [mut event_metadata, mut stat_metadata, mut stats] = [const { Vec::new() }; 3];
         let mut rest = field.body()?;
         while let Some(field) = hopper.next(&mut rest)? {
@@ -192,7 +198,9 @@ impl Plane {
             }
         }
         let stats = stats.into_iter().map(|run| Ok((run.start, source.load(run)?.into_owned())));
-        let (source, stats, saw_negative_duration) = (source.clone(), stats.collect::<Result<_>>()?, false.into());
+        let source = source.clone();
+        let stats = stats.collect::<Result<_>>()?;
+        let saw_negative_duration = false.into();
         Ok(Self { id, name, lines, source, field, event_metadata, stat_metadata, stats, saw_negative_duration })
     }
 
@@ -244,7 +252,8 @@ impl Plane {
 }
 
 fn fields_except(source: &Source, mut rest: Range<u64>, number: u32) -> Result<Vec<u8>> {
-    let (mut hopper, mut bytes) = (Hopper::new(source), Vec::new());
+    let mut hopper = Hopper::new(source);
+    let mut bytes = Vec::new();
     while let Some(field) = hopper.next(&mut rest)? {
         if field.number != number {
             bytes.extend_from_slice(hopper.bytes(field.start..field.end)?);

@@ -134,7 +134,8 @@ impl<'a> Stat<'a> {
 #[inline(never)]
 fn decode(bytes: &[u8], offset: u64) -> Result<(i64, Value<'_>), Damage> {
     let message = Message { bytes, offset };
-    let (mut key, mut value) = (0, Value::Empty);
+    let mut key = 0;
+    let mut value = Value::Empty;
     for field in message {
         let field = field?;
         match field.number {

@@ -123,7 +123,8 @@ impl Capabilities {
     pub fn set(&mut self, assignment: &str) -> Result<()> {
         let (key, value) =
             assignment.split_once('=').with_context(|| format!("expected KEY=VALUE with a key of: {}", Self::KEYS))?;
-        let (key, value) = (key.trim().replace('-', "_"), value.trim());
+        let key = key.trim().replace('-', "_");
+        let value = value.trim();
         let whole = |units: &[&str]| {
             let number = parse_quantity(value, units).filter(|number| *number >= 1.0 && *number < 2f64.powi(63));
             let number = number.filter(|number| !units.is_empty() || number.fract() == 0.0);

@@ -29,7 +29,9 @@ pub(super) fn pair_rows(both: [&Rows; 2], by: Grouping) -> Vec<Pair<'_>> {
         }
         for group in groups.into_values() {
             if group.iter().any(Vec::is_empty) {
-                left.iter_mut().zip(group).for_each(|(left, rows)| left.extend(rows));
+                for (left, rows) in left.iter_mut().zip(group) {
+                    left.extend(rows);
+                }
             } else {
                 pairs.push(group);
             }

@@ -33,17 +33,19 @@ pub struct RawEvent<'a> {
 /// Decodes all that [`map_events`] would, so that damage shows before anything is written. Returns the number of
 /// selected events, and notes for the user.
 pub fn check_events(run: &Run) -> Result<(u64, Vec<Note>)> {
-    let (mut total, mut notes, mut names) = (0, Notes::default(), Vec::new());
+    let mut total = 0;
+    let mut notes = Notes::default();
+    let mut names = Vec::new();
     let read_host = |host: &Host| {
-        let (count, mut names) = (AtomicU64::new(0), Vec::new());
+        let count = AtomicU64::new(0);
+        let mut names = Vec::new();
         for plane in host.space.planes.iter().filter(|plane| host.wants_device(&plane.name)) {
             let count_events = |events: &[RawEvent]| Ok(count.fetch_add(events.len() as u64, Relaxed));
             map_plane(host, plane, count_events, |_| Ok(()))?;
             if run.selection().has_filter() && count.load(Relaxed) == 0 && plane.has_events() {
                 let all = plane.event_names()?;
                 let is_example = |name: &Cow<str>| !name.is_empty() && !host.wants_name([&**name]);
-                names
-                    .extend(all.iter().map(|metadata| metadata.name()).filter(is_example).take(5).map(Cow::into_owned));
+                names.extend(Notes::examples(all.iter().map(|metadata| metadata.name()).filter(is_example)));
             }
         }
         Ok((count.into_inner(), names, Notes::of_host(host)?))
@@ -80,7 +82,9 @@ fn map_plane<T: Send>(
     if !plane.has_events() {
         return Ok(());
     }
-    let (names, stat_names, window) = (plane.event_names()?, plane.stat_names()?, host.window(plane));
+    let names = plane.event_names()?;
+    let stat_names = plane.stat_names()?;
+    let window = host.window(plane);
     let wanted_names = names.map(|metadata| Some(metadata.name()).filter(|name| host.wants_name([&**name])));
     let keys: foldhash::HashMap<i64, Cow<str>> = stat_names.iter().map(|(id, name)| (id, text(name))).collect();
     let read = |_: &mut (), piece: &crate::xplane::Piece| {

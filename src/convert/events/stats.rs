@@ -66,8 +66,12 @@ impl Durations {
         if other.counts.len() > self.counts.len() {
             std::mem::swap(&mut self.counts, &mut other.counts);
         }
-        other.counts.into_iter().for_each(|(duration_ps, count)| *self.counts.entry(duration_ps).or_default() += count);
-        other.aggregated.into_iter().for_each(|aggregated| self.add_aggregated(*aggregated));
+        for (duration_ps, count) in other.counts {
+            *self.counts.entry(duration_ps).or_default() += count;
+        }
+        if let Some(aggregated) = other.aggregated {
+            self.add_aggregated(*aggregated);
+        }
     }
 
     fn summarize(self, name: String) -> EventTime {
@@ -77,14 +81,16 @@ impl Durations {
         let total_ps: u128 =
             counts.iter().map(|&(duration_ps, count)| u128::from(duration_ps) * u128::from(count)).sum();
         let [min_ps, p50_ps, p90_ps, p99_ps, max_ps] = [0, 50, 90, 99, 100].map(|percent| {
-            let (rank, mut seen) = ((timed * percent).div_ceil(100), 0);
+            let rank = (timed * percent).div_ceil(100);
+            let mut seen = 0;
             counts.iter().find_map(|&(duration_ps, count)| {
                 seen += count;
                 (seen >= rank).then_some(duration_ps)
             })
         });
         let aggregated = self.aggregated.map(|aggregated| *aggregated).unwrap_or_default();
-        let (occurrences, total_ps) = (aggregated.occurrences.saturating_add(timed), aggregated.total_ps + total_ps);
+        let occurrences = aggregated.occurrences.saturating_add(timed);
+        let total_ps = aggregated.total_ps + total_ps;
         let min_ps = min_ps.into_iter().chain(aggregated.min_ps).min();
         EventTime { name, occurrences, total_ps, min_ps, p50_ps, p90_ps, p99_ps, max_ps }
     }
@@ -92,7 +98,8 @@ impl Durations {
 
 /// Adds up the events of a run by name. Every stored event counts, nested ones and those of derived lines too.
 pub fn event_stats(run: &Run) -> Result<EventStats> {
-    let (mut notes, mut by_name) = (Notes::default(), HashMap::<String, Durations>::default());
+    let mut notes = Notes::default();
+    let mut by_name = HashMap::<String, Durations>::default();
     let read_host = |host: &Host| {
         let planes = host.map_planes(
             |plane| host.wants_device(&plane.name) && plane.has_events(),
@@ -119,7 +126,9 @@ pub fn event_stats(run: &Run) -> Result<EventStats> {
 }
 
 fn plane_durations(host: &Host, plane: &Plane) -> Result<Vec<(String, Durations)>> {
-    let (names, stats, window) = (plane.event_names()?, plane.stat_names()?, host.window(plane));
+    let names = plane.event_names()?;
+    let stats = plane.stat_names()?;
+    let window = host.window(plane);
     let workers = plane.scan(
         |_| true,
         Order::Interleaved,
@@ -136,7 +145,8 @@ fn plane_durations(host: &Host, plane: &Plane) -> Result<Vec<(String, Durations)
                     }
                     (None, _) => {
                         let [min_ps] = stats.pick(event.stats(), [StatType::MinDurationPs])?;
-                        let (occurrences, total_ps) = (event.occurrences(), event.length_ps().into());
+                        let occurrences = event.occurrences();
+                        let total_ps = event.length_ps().into();
                         durations.add_aggregated(Aggregated { occurrences, total_ps, min_ps: min_ps.amount() });
                     }
                 }
@@ -146,7 +156,9 @@ fn plane_durations(host: &Host, plane: &Plane) -> Result<Vec<(String, Durations)
         Ok,
     )?;
     let merged = workers.into_iter().reduce(|mut all, one| {
-        all.iter_mut().zip(one).for_each(|(all, one)| all.merge(one));
+        for (all, one) in all.iter_mut().zip(one) {
+            all.merge(one);
+        }
         all
     });
     let used = names

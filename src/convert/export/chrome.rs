@@ -63,7 +63,8 @@ impl<'p> TraceFormat<'p> for Encoder<'p> {
         push_metadata(Track { process, thread: 0 }, "process", name, process, out);
         let stats = StatsJson::new(&plane.named.stats);
         let common = |metadata: EventMetadata| {
-            let (mut out, short_name) = (b",\"name\":".to_vec(), metadata.display_name()?);
+            let mut out = b",\"name\":".to_vec();
+            let short_name = metadata.display_name()?;
             push_json(short_name.as_ref().unwrap_or(&metadata.name()), &mut out);
             out.extend_from_slice(b",\"args\":{");
             if short_name.is_some() {

@@ -86,7 +86,8 @@ pub fn write_folded(all: &Explanation, out: &mut dyn Write) -> Result<()> {
 
 /// Writes pprof's protobuf, with executions and self time as its two kinds of sample.
 pub fn write_pprof(all: &Explanation, out: &mut dyn Write) -> Result<()> {
-    let (mut profile, mut indices) = (proto::Profile::default(), HashMap::default());
+    let mut profile = proto::Profile::default();
+    let mut indices = HashMap::default();
     let mut index = |text| {
         *indices.entry(text).or_insert_with(|| {
             profile.strings.push(String::from(text));

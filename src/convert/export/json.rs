@@ -133,7 +133,8 @@ fn write_map<'m, V: Serialize>(entries: impl Iterator<Item = (&'m i64, V)>, out:
 /// Writes the one host of a run. Nothing is lost, so equal profiles give equal text and different ones different text.
 pub fn write_json(run: &Run, options: &ExportOptions, out: &mut (dyn Write + Send)) -> Result<Written> {
     with_only_host(run, |host| {
-        let (head, mut events) = (host.space.head()?, 0);
+        let head = host.space.head()?;
+        let mut events = 0;
         let texts = [("hostnames", &head.hostnames), ("errors", &head.errors), ("warnings", &head.warnings)];
         out.write_all(&open(Object(texts.map(|(key, texts)| (key, Field::Texts(texts), false))), "planes"))?;
         out.write_all(b"[")?;
@@ -159,7 +160,9 @@ fn write_plane(plane: &Plane, filter: &EventFilter, out: &mut (dyn Write + Send)
     out.write_all(b",\n  \"event_metadata\":")?;
     write_map(head.event_metadata.iter().map(|(id, one)| (id, event_metadata(one))), out)?;
     out.write_all(b",\n  \"lines\":[")?;
-    let (mut opened, mut has_events, mut count) = (0, false, 0);
+    let mut opened = 0;
+    let mut has_events = false;
+    let mut count = 0;
     // A scan skips lines without events, so each is opened when a later one is reached.
     let mut open_lines = |until: usize, has_events: &mut bool, out: &mut dyn Write| {
         for line in &plane.lines[opened..until] {
@@ -177,12 +180,14 @@ fn write_plane(plane: &Plane, filter: &EventFilter, out: &mut (dyn Write + Send)
                 &[if opened > 0 { &b"]},\n    "[..] } else { b"\n    " }, &open(Object(fields), "events"), b"["]
                     .concat(),
             )?;
-            (opened, *has_events) = (opened + 1, false);
+            opened += 1;
+            *has_events = false;
         }
         anyhow::Ok(())
     };
     let read = |_: &mut (), piece: &Piece| {
-        let (mut json, mut count) = (Vec::new(), 0);
+        let mut json = Vec::new();
+        let mut count = 0;
         piece.for_each_kept(
             |own| filter.keeps(own),
             |_, bytes| {
@@ -202,7 +207,8 @@ fn write_plane(plane: &Plane, filter: &EventFilter, out: &mut (dyn Write + Send)
         |(line, json, more): (usize, Vec<u8>, u64)| {
             open_lines(line + 1, &mut has_events, out)?;
             out.write_all(json.get(usize::from(!has_events)..).unwrap_or_default())?;
-            (has_events, count) = (has_events || more > 0, count + more);
+            has_events = has_events || more > 0;
+            count += more;
             Ok(())
         },
     )?;

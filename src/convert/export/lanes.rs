@@ -23,7 +23,9 @@ impl Lanes {
     pub fn of_unsorted(mut spans: Vec<Timespan>) -> Self {
         let mut lanes = Self::default();
         spans.sort_unstable();
-        spans.into_iter().for_each(|span| lanes.add(span));
+        for span in spans {
+            lanes.add(span);
+        }
         Self { is_unsorted: true, ..lanes }
     }
 

@@ -97,7 +97,9 @@ impl FunctionTime {
     }
 
     fn merge(&mut self, other: &Self) {
-        self.modes.iter_mut().zip(&other.modes).for_each(|(ours, theirs)| *ours = ours.plus(theirs));
+        for (ours, theirs) in self.modes.iter_mut().zip(&other.modes) {
+            *ours = ours.plus(theirs);
+        }
         self.tracing_count = self.tracing_count.max(other.tracing_count);
         self.compilations =
             self.compilations.into_iter().chain(other.compilations).reduce(|a, b| (a.0 + b.0, a.1 + b.1));

@@ -18,6 +18,8 @@ const MOST_NODES: usize = 100;
 const HOTTEST_NODES: usize = 80;
 /// Fusions are opened, the hottest first, while the graph stays below this.
 const MOST_NODES_WITH_FUSIONS: usize = 150;
+/// An accelerator does about this many operations in the time in which it moves a byte.
+const FLOPS_PER_BYTE: f64 = 100.0;
 
 /// What to draw.
 #[derive(Clone, Copy, Debug)]
@@ -113,19 +115,24 @@ pub fn graph<'m>(module: &'m Module, entry: &ModuleEntry, stats: &OpStats, optio
         Drawing { module, options, centre, is_in: focused(module, options), opened: vec![false; module.nodes.len()] };
     let mut estimator = Estimator::new(module);
     // Without a measurement, the bytes that an instruction moves stand in for its time.
+    let holds_centre = |id: NodeId| centre.map(|centre| module.outside_fusions(centre)) == Some(id);
     let mut rank = |id: NodeId| {
         let heat = times.get(module[id].name()).map_or(0, |time| time.total_ps);
-        let estimate = estimator.cost(id).map_or(0.0, |cost| cost.bytes + cost.flops / 100.0) as u128;
-        std::cmp::Reverse((centre.map(|centre| module.outside_fusions(centre)) == Some(id), heat, estimate))
+        let estimate = estimator.cost(id).map_or(0.0, |cost| cost.bytes + cost.flops / FLOPS_PER_BYTE) as u128;
+        std::cmp::Reverse((holds_centre(id), heat, estimate))
     };
-    let (mut kept, mut notes): (Vec<NodeId>, _) =
-        (drawing.flow().iter().filter(|step| drawing.is_drawn(step)).map(|step| step.id).collect(), Vec::new());
+    let mut kept: Vec<NodeId> =
+        drawing.flow().iter().filter(|step| drawing.is_drawn(step)).map(|step| step.id).collect();
+    let mut notes = Vec::new();
     kept.sort_by_cached_key(|&id| rank(id));
     if kept.len() > MOST_NODES && !options.draws_all {
         notes.push(Note::NodesLeftOut { drawn: HOTTEST_NODES, all: kept.len(), is_timed: !times.is_empty() });
-        kept.drain(HOTTEST_NODES..).for_each(|id| drawing.is_in[id] = false);
+        for id in kept.drain(HOTTEST_NODES..) {
+            drawing.is_in[id] = false;
+        }
     }
-    let (mut count, mut closed) = (kept.len(), 0);
+    let mut count = kept.len();
+    let mut closed = 0;
     for (id, body) in kept.iter().filter_map(|&id| Some((id, module[id].fused()?))).filter(|_| !options.merges_fusions)
     {
         let size = module.computations[body]
@@ -133,8 +140,12 @@ pub fn graph<'m>(module: &'m Module, entry: &ModuleEntry, stats: &OpStats, optio
             .clone()
             .filter(|&id| !matches!(module[id].opcode(), "parameter" | "constant"))
             .count();
-        drawing.opened[id] = options.draws_all || count + size <= MOST_NODES_WITH_FUSIONS || rank(id).0.0;
-        (count, closed) = if drawing.opened[id] { (count + size, closed) } else { (count, closed + 1) };
+        drawing.opened[id] = options.draws_all || count + size <= MOST_NODES_WITH_FUSIONS || holds_centre(id);
+        if drawing.opened[id] {
+            count += size;
+        } else {
+            closed += 1;
+        }
     }
     notes.extend((closed > 0).then_some(Note::FusionsClosed { count: closed }));
     let flow = drawing.flow();
@@ -174,7 +185,8 @@ struct FlowStep {
 impl Drawing<'_> {
     /// Whether an instruction only clutters: a constant, an element of a tuple, or a parameter of a fusion.
     fn is_folded(&self, id: NodeId) -> bool {
-        let (node, computation) = (&self.module[id], &self.module.computations[self.module[id].computation]);
+        let node = &self.module[id];
+        let computation = &self.module.computations[self.module[id].computation];
         let is_clutter = match node.opcode() {
             "constant" | "get-tuple-element" => true,
             "parameter" => computation.caller.is_some_and(|caller| self.opened[caller]),
@@ -194,8 +206,11 @@ impl Drawing<'_> {
             Some(Focus::Instruction(id)) => Some(self.module[self.module.outside_fusions(id)].computation),
             None => self.module.entry,
         };
-        let (mut flow, mut is_seen) = (Vec::new(), vec![false; self.module.computations.len()]);
-        top.into_iter().for_each(|top| self.add_flow(top, None, &[], &mut is_seen, &mut flow));
+        let mut flow = Vec::new();
+        let mut is_seen = vec![false; self.module.computations.len()];
+        if let Some(top) = top {
+            self.add_flow(top, None, &[], &mut is_seen, &mut flow);
+        }
         flow
     }
 
@@ -240,9 +255,10 @@ impl Drawing<'_> {
     /// With `shows_paths`, nodes are also linked through those that the cut took away.
     fn edges(&self, flow: &[FlowStep], shows_paths: bool) -> Vec<Edge> {
         // For each instruction, the drawn ones that its value comes from directly, and those further back.
-        let (mut direct, mut distant) =
-            (HashMap::<NodeId, Vec<NodeId>>::default(), HashMap::<NodeId, Vec<NodeId>>::default());
-        let (mut ancestors, mut edges) = (HashMap::<NodeId, foldhash::HashSet<NodeId>>::default(), Vec::new());
+        let mut direct = HashMap::<NodeId, Vec<NodeId>>::default();
+        let mut distant = HashMap::<NodeId, Vec<NodeId>>::default();
+        let mut ancestors = HashMap::<NodeId, foldhash::HashSet<NodeId>>::default();
+        let mut edges = Vec::new();
         let gather = |of: &HashMap<NodeId, Vec<NodeId>>, inputs: &[NodeId]| {
             let mut sources: Vec<NodeId> = inputs.iter().filter_map(|input| of.get(input)).flatten().copied().collect();
             sources.sort_unstable();
@@ -250,7 +266,8 @@ impl Drawing<'_> {
             sources
         };
         for step in flow {
-            let (near, mut far) = (gather(&direct, &step.inputs), gather(&distant, &step.inputs));
+            let near = gather(&direct, &step.inputs);
+            let mut far = gather(&distant, &step.inputs);
             if self.is_drawn(step) {
                 edges.extend(near.iter().map(|&from| Edge { from, to: step.id, kind: EdgeKind::Data }));
                 let earlier = self.module[step.id]

@@ -12,6 +12,9 @@ use crate::run::{Host, Run};
 use crate::timeline::Op;
 use crate::xplane::EmbeddedModule;
 
+/// The distance between two names takes the product of their lengths, and nobody types a longer one.
+const LONGEST_COMPARED_NAME: usize = 200;
+
 /// A module, which several hosts may have.
 #[derive(Clone, Debug)]
 pub struct ModuleEntry {
@@ -94,10 +97,11 @@ pub fn list_modules(run: &Run, is_timed: bool) -> Result<ModuleList> {
 
 pub(super) fn add_times(modules: &mut [ModuleEntry], stats: &OpStats) {
     let mut by_id = foldhash::HashMap::<u64, Vec<_>>::default();
-    stats
-        .ops
-        .iter()
-        .for_each(|row| row.op.program_id.into_iter().for_each(|id| by_id.entry(id).or_default().push(row)));
+    for row in &stats.ops {
+        if let Some(id) = row.op.program_id {
+            by_id.entry(id).or_default().push(row);
+        }
+    }
     for entry in modules.iter_mut().filter(|entry| !entry.stands_alone) {
         let rows = by_id.get(&entry.program_id).into_iter().flatten().filter(|row| entry.has(&row.op));
         entry.total_ps = Some(rows.map(|row| row.time.self_ps).sum());
@@ -105,7 +109,8 @@ pub(super) fn add_times(modules: &mut [ModuleEntry], stats: &OpStats) {
 }
 
 pub(super) fn find_modules(run: &Run, searched: Option<&str>) -> Result<Vec<ModuleEntry>> {
-    let (mut modules, mut seen) = (Vec::new(), foldhash::HashSet::default());
+    let mut modules = Vec::new();
+    let mut seen = foldhash::HashSet::default();
     let read_host = |host: &Host| {
         let stands_alone = host.is_module_file;
         let entry = |module: EmbeddedModule| {
@@ -130,8 +135,10 @@ pub(super) fn find_modules(run: &Run, searched: Option<&str>) -> Result<Vec<Modu
                 .and_then(read)
                 .map_err(|error| anyhow::anyhow!("{error:#}"))
                 .with_context(context)?;
-            let (host, program_id, size_bytes, matches) =
-                (host.name.into(), module.program_id, bytes.len() as u64, matches.unwrap_or_default());
+            let host = host.name.into();
+            let program_id = module.program_id;
+            let size_bytes = bytes.len() as u64;
+            let matches = matches.unwrap_or_default();
             Ok(ModuleEntry {
                 host,
                 module: module.name.clone(),
@@ -177,11 +184,11 @@ pub(super) fn best_matches<'n>(typed: &str, names: impl IntoIterator<Item = Cow<
         tests.into_iter().find(|(fits, _)| *fits).map(|(_, closeness)| closeness)
     };
     let mut matches: Vec<_> = names.iter().filter_map(|name| Some((exact(name)?, &**name))).collect();
-    if matches.is_empty() && typed.len() < 200 {
+    if matches.is_empty() && typed.len() < LONGEST_COMPARED_NAME {
         let edits = |name: &str| if name.contains(typed) { 1 } else { strsim::levenshtein(typed, name) };
         let near = names
             .iter()
-            .filter(|name| name.len() < 200)
+            .filter(|name| name.len() < LONGEST_COMPARED_NAME)
             .map(|name| (edits(name), &**name))
             .filter(|(edits, _)| *edits <= 2 + typed.len() / 3);
         matches.extend(near.map(|(edits, name)| (Closeness::Near(edits), name)));

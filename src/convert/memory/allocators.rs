@@ -85,9 +85,12 @@ struct History<'h> {
     point_ps: u64,
     /// For each equal part of the span that has events, the most in use then, and its last moment and level.
     points: Vec<Option<(u64, (Moment, u64))>>,
-    /// The last event up to the peak at each address. An allocation has its label and size.
-    by_address: HashMap<u64, (Moment, Option<(&'h Label, u64)>)>,
+    /// The last event up to the peak at each address.
+    by_address: HashMap<u64, (Moment, Allocated<'h>)>,
 }
+
+/// The label and the bytes of an allocation, or nothing for a release.
+type Allocated<'h> = Option<(&'h Label, u64)>;
 
 impl<'h> History<'h> {
     fn new(name: &'h str, extremes: Extremes, opens_ps: Option<i64>) -> Option<Self> {

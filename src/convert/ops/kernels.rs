@@ -67,7 +67,8 @@ impl Launch {
         };
         let number = |key| detail(details, key)?.parse::<u64>().ok();
         // Some ROCm tracers write uninitialised memory for the registers and the static shared memory.
-        let (registers, is_garbage) = (number("regs"), number("regs").is_some_and(|count| count > 1024));
+        let registers = number("regs");
+        let is_garbage = number("regs").is_some_and(|count| count > 1024);
         let shared = ["static_shared", "dynamic_shared", "shm", "group_mem"].into_iter().filter_map(number);
         Self {
             grid: dimensions("grid"),

@@ -82,7 +82,8 @@ impl Module {
 }
 
 pub(super) fn cost(estimator: &mut Estimator, id: NodeId) -> Option<Cost> {
-    let (module, node) = (estimator.module, &estimator.module[id]);
+    let module = estimator.module;
+    let node = &estimator.module[id];
     module.transfer(id)?;
     let moved = Cost { bytes: super::operand_bytes(module, id) + module.result_shape(id).bytes(), ..Cost::default() };
     Some(if node.callees.is_empty() {

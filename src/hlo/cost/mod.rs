@@ -82,9 +82,11 @@ impl<'m> Estimator<'m> {
     /// The cost of an instruction, unless it cannot be told: that of a loop, a branch, a call, an opaque custom call
     /// or an unknown opcode.
     pub fn cost(&mut self, id: NodeId) -> Option<Cost> {
-        let (module, node) = (self.module, &self.module[id]);
+        let module = self.module;
+        let node = &self.module[id];
         let operand = |index: usize| node.operands.get(index).map(|&operand| module[operand].shape());
-        let (result, operand_bytes) = (node.shape(), operand_bytes(module, id));
+        let result = node.shape();
+        let operand_bytes = operand_bytes(module, id);
         Element::of(result.first().first().element_type)?;
         let moved = |bytes: f64| Cost { bytes, ..Cost::default() };
         let plain = moved(operand_bytes + result.bytes());
@@ -105,7 +107,8 @@ impl<'m> Estimator<'m> {
             "dynamic-update-slice" => moved(2.0 * operand(1)?.bytes() + operand(2).map_or(0.0, |index| index.bytes())),
             "map" => plain.with_work(self.called(id, 0)?, result.elements()),
             "reduce" => {
-                let (inputs, outputs) = (node.operands.len() / 2, result.first().elements());
+                let inputs = node.operands.len() / 2;
+                let outputs = result.first().elements();
                 // Each output starts from the initial value anew.
                 let initial_bytes: f64 = (inputs..2 * inputs).filter_map(operand).map(|initial| initial.bytes()).sum();
                 moved(plain.bytes + (outputs - 1.0) * initial_bytes)
@@ -136,7 +139,8 @@ impl<'m> Estimator<'m> {
                 plain.with_work(Cost::counted(8.0 * stages), operand(0)?.elements())
             }
             "triangular-solve" => {
-                let (triangle, order) = (operand(0)?, *operand(0)?.dimensions.last()? as f64);
+                let triangle = operand(0)?;
+                let order = *operand(0)?.dimensions.last()? as f64;
                 moved(plain.bytes - triangle.bytes() / 2.0)
                     .with_work(Cost::counted(2.0 * order), operand(1)?.elements())
             }

@@ -30,7 +30,8 @@ const ALGORITHMS: [(&str, DataType, f64); 15] = [
 ];
 
 pub(super) fn cost(module: &Module, id: NodeId) -> Option<Cost> {
-    let (node, proto) = (&module[id], &*module[id].proto);
+    let node = &module[id];
+    let proto = &*module[id].proto;
     let operand = |index: usize| node.operands.get(index).map(|&operand| module[operand].shape());
     let config = || serde_json::from_slice::<Value>(module.backend_config(id)).ok();
     // The other results of a library call are scratch space.

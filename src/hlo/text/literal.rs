@@ -55,7 +55,8 @@ fn strides(shape: &Shape) -> Vec<usize> {
     let stated =
         shape.layout.as_ref().map(|layout| layout.minor_to_major.iter().map(|&axis| axis as usize).collect::<Vec<_>>());
     let is_permutation = |order: &Vec<usize>| order.len() == rank && (0..rank).all(|axis| order.contains(&axis));
-    let (mut strides, mut stride) = (vec![0; rank], 1_usize);
+    let mut strides = vec![0; rank];
+    let mut stride = 1_usize;
     for axis in stated.filter(is_permutation).unwrap_or_else(|| (0..rank).rev().collect()) {
         strides[axis] = stride;
         stride = stride.saturating_mul(shape.dimensions[axis] as usize);
@@ -72,7 +73,8 @@ struct Array<'a> {
 impl Array<'_> {
     fn write(&self, axis: usize, offset: usize, out: &mut Formatter) -> fmt::Result {
         let Some(&size) = self.sizes.get(axis) else { return out.write_str(&(self.values.text)(offset, axis > 0)) };
-        let (rank, size) = (self.sizes.len(), size as usize);
+        let rank = self.sizes.len();
+        let size = size as usize;
         let padding = if rank == 1 || (axis + 1 == rank && size <= 1) { "" } else { " " };
         write!(out, "{{{padding}")?;
         for index in 0..size {
@@ -163,8 +165,10 @@ fn narrow(element: Element, stored: u32) -> String {
         };
     };
     let magnitude_bits = exponent_bits + mantissa_bits;
-    let (is_negative, magnitude) = (bits >> magnitude_bits == 1, bits & ((1 << magnitude_bits) - 1));
-    let (exponent, mantissa) = (magnitude >> mantissa_bits, magnitude & ((1 << mantissa_bits) - 1));
+    let is_negative = bits >> magnitude_bits == 1;
+    let magnitude = bits & ((1 << magnitude_bits) - 1);
+    let exponent = magnitude >> mantissa_bits;
+    let mantissa = magnitude & ((1 << mantissa_bits) - 1);
     let fraction = f64::from(mantissa) / f64::from(1 << mantissa_bits);
     let value = match specials {
         Specials::Ieee if exponent == (1 << exponent_bits) - 1 && mantissa > 0 => {

@@ -43,7 +43,8 @@ enum Line {
 impl Module {
     /// Prints the module, or without its header just the instructions that `only` marks.
     pub fn write_text(&self, options: TextOptions, only: Option<&[bool]>, out: &mut dyn Write) -> std::io::Result<()> {
-        let (printer, mut lines) = (Printer { module: self, options }, Vec::new());
+        let printer = Printer { module: self, options };
+        let mut lines = Vec::new();
         if only.is_none() {
             write!(out, "{}\n\n", fmt::from_fn(|out| printer.header(out)))?;
         }
@@ -146,7 +147,8 @@ impl Printer<'_> {
 
     /// Whether a computation is just one instruction on its parameters, which its `async-start` stands for.
     fn is_inlined(&self, index: usize) -> bool {
-        let (module, computation) = (self.module, &self.module.computations[index]);
+        let module = self.module;
+        let computation = &self.module.computations[index];
         computation.caller.is_some_and(|caller| module[caller].opcode() == "async-start")
             && computation.nodes.clone().all(|id| id == computation.root || module[id].opcode() == "parameter")
     }
@@ -180,7 +182,8 @@ impl Printer<'_> {
     }
 
     fn instruction(&self, id: NodeId, out: &mut Formatter) -> fmt::Result {
-        let (module, node) = (self.module, &self.module[id]);
+        let module = self.module;
+        let node = &self.module[id];
         let root = if module.computations[node.computation].root == id { "ROOT " } else { "" };
         let own_attributes =
             || attributes::each(module, id).map(|attribute| format!(", {attribute}")).collect::<String>();
@@ -243,7 +246,8 @@ impl Printer<'_> {
     }
 
     fn calls(&self, id: NodeId, out: &mut Formatter) -> fmt::Result {
-        let (module, node) = (self.module, &self.module[id]);
+        let module = self.module;
+        let node = &self.module[id];
         let callee = |&index: &usize| self.name(&module.computations[index].name);
         let all = list(&node.callees, ", ", |index, out| callee(index).fmt(out));
         let is_boolean =

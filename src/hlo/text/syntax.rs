@@ -77,7 +77,10 @@ pub(super) fn json_or_quoted(bytes: &[u8]) -> impl Display {
 }
 
 fn is_one_dictionary(bytes: &[u8]) -> bool {
-    let (bytes, mut depth, mut is_in_string, mut is_escaped) = (bytes.trim_ascii(), 0, false, false);
+    let bytes = bytes.trim_ascii();
+    let mut depth = 0;
+    let mut is_in_string = false;
+    let mut is_escaped = false;
     let closes = |&byte: &u8| {
         match (std::mem::take(&mut is_escaped), is_in_string, byte) {
             (true, ..) => {}

@@ -11,6 +11,9 @@ use crate::render::html;
 use crate::render::names::cut;
 use crate::render::units;
 
+/// A node shows the values of this many of the constants that are folded into it.
+const MOST_SHOWN_CONSTANTS: usize = 3;
+
 /// What nodes show beyond the usual.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Detail {
@@ -155,11 +158,12 @@ impl Writer<'_> {
             );
             lines.push(format!("<b>{}</b>", styled(&text, points, "#7a0000")));
         }
-        let (scope, source) = (module.framework_op(id).unwrap_or_default(), module.source(id).unwrap_or_default());
+        let scope = module.framework_op(id).unwrap_or_default();
+        let source = module.source(id).unwrap_or_default();
         let mut details: Vec<String> = drawn
             .constants
             .iter()
-            .take(3)
+            .take(MOST_SHOWN_CONSTANTS)
             .map(|&constant| {
                 format!("{} = {}", module[constant].name(), module.value_text(constant).unwrap_or_default())
             })
@@ -171,7 +175,9 @@ impl Writer<'_> {
         } else {
             details
                 .extend([cut(&scope, LINE_WIDTH, 0), source.rsplit(['/', '\\']).next().unwrap_or_default().to_owned()]);
-            details.iter_mut().for_each(|text| *text = cut(text, LINE_WIDTH, LINE_WIDTH / 2));
+            for text in details.iter_mut() {
+                *text = cut(text, LINE_WIDTH, LINE_WIDTH / 2);
+            }
         }
         details.extend(shows_backend_config.then(|| crate::xplane::text(module.backend_config(id)).into_owned()));
         for text in &details {

@@ -22,7 +22,8 @@ pub(crate) fn to_svg(graph: &Graph, detail: Detail) -> Result<String> {
     let mut dot = started.map_err(|error| {
         anyhow!("cannot run Graphviz's 'dot' ({error}). Install the graphviz package, or use --format dot or json")
     })?;
-    let (mut input, source) = (dot.stdin.take().context("dot has no input")?, to_dot(graph, detail));
+    let mut input = dot.stdin.take().context("dot has no input")?;
+    let source = to_dot(graph, detail);
     // If dot stops reading, its own message says why.
     let output = std::thread::scope(|scope| {
         scope.spawn(move || input.write_all(source.as_bytes()));

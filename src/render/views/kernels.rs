@@ -39,7 +39,8 @@ pub(crate) fn report(stats: &KernelStats, per: Per) -> Report<'_> {
     ];
     let time_ps =
         |wanted: fn(&&KernelTime) -> bool| stats.kernels.iter().filter(wanted).map(|row| row.total_ps).sum::<u128>();
-    let (listed_ps, tensor_core_ps) = (time_ps(|_| true), time_ps(|row| row.uses_tensor_cores == Some(true)));
+    let listed_ps = time_ps(|_| true);
+    let tensor_core_ps = time_ps(|row| row.uses_tensor_cores == Some(true));
     let title = format!(
         "{} in {}, {} of it known to use tensor cores (TC)",
         units::time(per.step(listed_ps) as f64),

@@ -67,7 +67,8 @@ pub(super) fn by_side<'r, R: Sync>(
 ) -> Table<'r> {
     let section = |side, place, whole_ps: u128| {
         let ops = stats.ops.iter().filter(|row| row.op.side == side);
-        let (count, self_ps) = (counted(ops.clone().count(), "op"), ops.map(|row| row.time.self_ps).sum::<u128>());
+        let count = counted(ops.clone().count(), "op");
+        let self_ps = ops.map(|row| row.time.self_ps).sum::<u128>();
         let of_whole =
             if self_ps == whole_ps { String::new() } else { format!(" of {}", units::time(per.step(whole_ps) as f64)) };
         Section { title: format!("{place}: {}{of_whole} in {count}", units::time(per.step(self_ps) as f64)), noun }
@@ -167,7 +168,9 @@ pub(crate) fn by_op<'r>(stats: &'r OpStats, per: Per, delays: Option<&'r LaunchD
     let mut devices = device_table(stats, per);
     devices.rows.retain(|&row| stats.devices[row].time.occurrences > 0 || stats.devices[row].busy_ps > 0);
     let unused = stats.devices.len() - devices.rows.len();
-    devices.headings.iter_mut().filter(|heading| heading.drop_order > 2).for_each(|heading| heading.title = "");
+    for heading in devices.headings.iter_mut().filter(|heading| heading.drop_order > 2) {
+        heading.title = "";
+    }
     report.before.extend(side_table(devices, "devices", "--by device"));
     if let Some(Block::Grid(grid)) = report.before.last_mut().filter(|_| unused > 0) {
         let more = grid.footer.take().map_or(String::new(), |more| more + "; ");

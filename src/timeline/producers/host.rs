@@ -58,7 +58,8 @@ impl Producer for HostThreads {
             (Some(category), ..) => Some(host_op(&name, &category)),
             (_, Some((name, op_type)), _) => Some(host_op(name, op_type)),
             (.., Some(instruction)) if !name.starts_with("end: ") => {
-                let (module, program_id) = (module.text().map(Cow::into_owned), program_id.bits());
+                let module = module.text().map(Cow::into_owned);
+                let program_id = program_id.bits();
                 let op = Op { name: instruction.into_owned(), module, program_id, ..Op::default() };
                 Some(Site { op, cpu_ordinal: Some(ordinal.amount().unwrap_or(0) as u32), ..Site::default() })
             }

@@ -73,12 +73,14 @@ impl Coverage {
 
     /// The covered time before each of some rising instants.
     fn covered_before(&self, instants_ps: impl Iterator<Item = i64>) -> impl Iterator<Item = u64> {
-        let (mut rest, mut past_ps) = (self.spans(), 0);
+        let mut rest = self.spans();
+        let mut past_ps = 0;
         instants_ps.map(move |at_ps| {
             while let [first, later @ ..] = rest
                 && first.end_ps() <= at_ps
             {
-                (rest, past_ps) = (later, past_ps + first.duration_ps());
+                rest = later;
+                past_ps += first.duration_ps();
             }
             past_ps + rest.first().map_or(0, |open| Timespan::between(open.begin_ps(), at_ps).duration_ps())
         })

@@ -3,12 +3,16 @@
 /// As `partition_point`, for an answer that is likely to be near `guess`, as it is when questions come in order.
 #[inline]
 pub(crate) fn partition_near<T>(sorted: &[T], guess: usize, is_before: impl Fn(&T) -> bool) -> usize {
-    let (mut low, mut high, mut reach) = (guess.min(sorted.len()), guess.min(sorted.len()), 1);
+    let mut low = guess.min(sorted.len());
+    let mut high = guess.min(sorted.len());
+    let mut reach = 1;
     while low > 0 && !is_before(&sorted[low - 1]) {
         (low, high, reach) = (low.saturating_sub(reach), low - 1, 2 * reach);
     }
     while high < sorted.len() && is_before(&sorted[high]) {
-        (low, high, reach) = (high + 1, sorted.len().min(high + reach), 2 * reach);
+        low = high + 1;
+        high = sorted.len().min(high + reach);
+        reach *= 2;
     }
     low + sorted[low..high].partition_point(is_before)
 }

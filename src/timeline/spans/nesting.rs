@@ -17,7 +17,8 @@ pub(crate) fn parents(spans: impl IntoIterator<Item = Timespan>) -> Vec<Option<u
 
 /// Gives each instant of some spans in timeline order to the one that started last, and emits the stretches in order.
 pub(crate) fn innermost<T: Copy>(spans: impl IntoIterator<Item = (Timespan, T)>, mut emit: impl FnMut(Timespan, T)) {
-    let (mut open, mut now_ps) = (Vec::<(i64, T)>::new(), i64::MIN);
+    let mut open = Vec::<(i64, T)>::new();
+    let mut now_ps = i64::MIN;
     let mut advance = |open: &mut Vec<(i64, T)>, to_ps: i64| {
         while let Some(&(end_ps, item)) = open.last() {
             if now_ps < end_ps.min(to_ps) {

@@ -93,7 +93,8 @@ pub(in crate::convert::diff) fn compare(
             .as_ref()
             .context("only one of the two has its work measured; save the baseline again, or give --fail-work-above")
     });
-    let (base, new) = (base?, new?);
+    let base = base?;
+    let new = new?;
     let mut changes = WorkChanges::default();
     let are_dumps = runs.iter().all(|run| run.is_dump());
     let (pairs, unpaired) = pair_modules([&base.modules, &new.modules], are_dumps);
