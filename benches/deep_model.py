@@ -3,6 +3,8 @@
 xprof capture --python-tracer-level 1 --delay 20s --duration 30s --stop -o deep.xplane.pb -- python deep_model.py
 """
 
+from __future__ import annotations
+
 import itertools
 
 import jax

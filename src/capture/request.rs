@@ -64,7 +64,8 @@ impl Default for CaptureOptions {
 }
 
 /// What a launched job is recorded with.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "lowercase")]
 pub enum Framework {
     /// JAX's profiler

@@ -32,6 +32,10 @@ impl Address {
         match *self {}
     }
 
+    pub fn has_children(&self) -> Result<bool> {
+        match *self {}
+    }
+
     pub fn exists(&self) -> Result<bool> {
         match *self {}
     }
