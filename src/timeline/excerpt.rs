@@ -135,11 +135,7 @@ impl Excerpter {
 
     /// Decodes an excerpt from the profile.
     pub fn read(&self, plane: &NamedPlane, piece: &Piece, names_of_use: &[bool], excerpt: &mut Excerpt) -> Result<()> {
-        plane.buffers.with(|rows| {
-            match self.enqueues {
-                Some(_) => piece.read_rows(&plane.events, &plane.sieve, rows)?,
-                None => piece.read_named_rows(&plane.events, names_of_use, rows)?,
-            }
+        plane.with_named_rows(piece, self.enqueues.is_none().then_some(names_of_use), |rows| {
             excerpt.launches.clear();
             self.pick_launches(plane, piece, rows, &mut excerpt.launches)?;
             let reads_ops = self.has_ops && plane.has_timed_ops(piece.line);

@@ -153,7 +153,23 @@ impl NamedPlane<'_> {
 
     /// Decodes a piece's events.
     pub fn with_rows<T>(&self, piece: &Piece, job: impl FnOnce(&[Row]) -> Result<T>) -> Result<T> {
-        self.buffers.with(|rows| piece.read_rows(&self.events, &self.sieve, rows).and_then(|()| job(rows)))
+        self.with_named_rows(piece, None, job)
+    }
+
+    /// The same for only the events with some names, if those are given.
+    fn with_named_rows<T>(
+        &self,
+        piece: &Piece,
+        names: Option<&[bool]>,
+        job: impl FnOnce(&[Row]) -> Result<T>,
+    ) -> Result<T> {
+        self.buffers.with(|rows| {
+            match names {
+                Some(names) => piece.read_named_rows(&self.events, names, rows)?,
+                None => piece.read_rows(&self.events, &self.sieve, rows)?,
+            }
+            job(rows)
+        })
     }
 
     /// Finds the ops among some events of a piece.

@@ -29,6 +29,11 @@ pub(crate) trait Fold: Sync {
         false
     }
 
+    /// For each name, whether it looks at its events, if it looks at few. Alone in a scan, it gets no others.
+    fn names_of_use(&self) -> Option<&[bool]> {
+        None
+    }
+
     fn start(&self) -> Self::Sums;
 
     /// It must not use rayon.
@@ -92,6 +97,10 @@ impl<F: Fold> Fold for Option<F> {
         self.as_ref().is_some_and(F::needs_ops)
     }
 
+    fn names_of_use(&self) -> Option<&[bool]> {
+        self.as_ref()?.names_of_use()
+    }
+
     fn start(&self) -> Self::Sums {
         self.as_ref().map(F::start)
     }
@@ -133,7 +142,7 @@ impl NamedPlane<'_> {
         let mut sums = fold.start();
         let sites = fold.needs_ops().then(|| self.sites());
         let read = |_: &mut (), piece: &Piece| {
-            self.with_rows(piece, |rows| {
+            self.with_named_rows(piece, fold.names_of_use(), |rows| {
                 let ops = match sites {
                     Some(sites) if sites.holds_ops(piece.line) => sites.read(self, piece, rows)?,
                     _ => PieceOps::none_in(piece),

@@ -195,6 +195,12 @@ impl<'s> StatNames<'s> {
         (0..self.map.entries.len() - 1).map(|index| (self.map.entries[index].id, self.map.name(index)))
     }
 
+    /// The place of an id in [`iter`](Self::iter). One that the plane does not define comes after the last.
+    #[inline(always)]
+    pub(crate) fn index(&self, id: i64) -> usize {
+        self.map.index(id)
+    }
+
     /// The meaning of a key, if it is a known one.
     #[inline(always)]
     pub fn kind(&self, key: i64) -> Option<StatType> {

@@ -54,8 +54,7 @@ impl<'a> Piece<'a> {
         self.read_rows_if(names, |_| true, |key| sieve.0[usize::from(key)], rows)
     }
 
-    /// Decodes the events with some names into `rows`. It is for a piece that has been read whole before, since damage
-    /// in the others goes unnoticed.
+    /// Decodes the events with some names into `rows`. Damage within the others goes unnoticed.
     pub(crate) fn read_named_rows(&self, names: &EventNames, is_wanted: &[bool], rows: &mut Vec<Row>) -> Result<()> {
         let may_be_wanted = |bytes: &[u8]| match *bytes {
             [0x08, id @ ..0x80, ..] => is_wanted[names.index_of_id(id.into())],

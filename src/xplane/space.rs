@@ -9,6 +9,7 @@ use anyhow::Result;
 use super::hopper::Hopper;
 use super::names::{EventNames, StatNames};
 use super::proto;
+use super::scan::Order;
 use super::schema::{PlaneKind, StatType};
 use super::stat::{Stats, text};
 use super::wire::{Damage, Field, Message};
@@ -99,7 +100,12 @@ impl std::error::Error for LateHeader {}
 impl Space {
     /// Opens a profile, and checks the framing of all its events.
     pub fn open(source: Source) -> Result<Self> {
-        Self::index(source, true)
+        Self::read(&source, |space| {
+            for plane in &space.planes {
+                plane.scan(|line| !line.is_settled, Order::Stored, || (), |(), _| Ok(()), Ok)?;
+            }
+            Ok(space)
+        })
     }
 
     /// Runs `job` on a profile that is opened without a pass over its events, which is quicker than
@@ -107,7 +113,7 @@ impl Space {
     /// again, so it must pass errors on and have no side effects.
     pub fn read<T>(source: &Source, job: impl Fn(Self) -> Result<T>) -> Result<T> {
         match job(Self::index(source.clone(), false)?) {
-            Err(error) if error.is::<LateHeader>() => job(Self::open(source.clone())?),
+            Err(error) if error.is::<LateHeader>() => job(Self::index(source.clone(), true)?),
             outcome => outcome,
         }
     }

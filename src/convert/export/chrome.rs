@@ -16,7 +16,7 @@ impl Family for Chrome {
 
 pub(super) struct Encoder<'p> {
     plane: &'p Prepared<'p>,
-    stats: StatsJson,
+    stats: StatsJson<'p>,
     /// For each name, what all its events have in common, up to an open `args`.
     by_name: Vec<Vec<u8>>,
 }

@@ -58,8 +58,8 @@ impl Family for Perfetto {
 pub(super) struct Encoder<'p> {
     plane: &'p Prepared<'p>,
     sequence_id: u32,
-    /// The interned id of each stat name, as a key and as a value.
-    stat_iids: foldhash::HashMap<i64, u64>,
+    /// The interned id of each stat name by its index, as a key and as a value.
+    stat_iids: Vec<u64>,
     /// For each event name, the encoded fields that all its events have.
     by_name: Vec<Vec<u8>>,
 }
@@ -112,16 +112,17 @@ impl Encoder<'_> {
     #[inline(always)]
     fn annotate(&self, stats: Stats, out: &mut Vec<u8>, mut push_text: impl FnMut(&str, &mut Vec<u8>)) -> Result<()> {
         use field::annotation::{REAL, SIGNED, TEXT_IID, UNSIGNED};
+        let iid_of = |id| self.stat_iids.get(self.plane.named.stats.index(id)).copied();
         for stat in stats {
             let stat = stat?;
             let value = stat.value()?;
-            let Some(&name) = self.stat_iids.get(&stat.key) else { continue };
+            let Some(name) = iid_of(stat.key) else { continue };
             match value {
                 Value::Uint(number) => push_annotation(name, out, |out| push_uint(UNSIGNED, number, out)),
                 Value::Int(number) => push_annotation(name, out, |out| push_uint(SIGNED, number.cast_unsigned(), out)),
                 Value::Double(number) => push_annotation(name, out, |out| push_fixed64(REAL, number.to_bits(), out)),
                 Value::Text(bytes) => push_annotation(name, out, |out| push_text(&text(bytes), out)),
-                Value::Ref(id) if let Some(&iid) = self.stat_iids.get(&id.cast_signed()) => {
+                Value::Ref(id) if let Some(iid) = iid_of(id.cast_signed()) => {
                     push_annotation(name, out, |out| push_uint(TEXT_IID, iid, out));
                 }
                 Value::Ref(_) | Value::Empty | Value::Bytes(_) => {}
@@ -157,7 +158,7 @@ impl<'p> TraceFormat<'p> for Encoder<'p> {
     fn process(plane: &'p Prepared, process: u32, name: &str, out: &mut Vec<u8>) -> Result<Self> {
         let mut data = InternedData::default();
         intern(&mut data.annotation_names, "long_name");
-        let stat_iids = plane.named.stats.iter().map(|(id, name)| (id, intern(&mut data.annotation_names, text(name))));
+        let stat_iids = plane.named.stats.iter().map(|(_, name)| intern(&mut data.annotation_names, text(name)));
         // Sequence 1 is the tracing service's own.
         let mut encoder = Self { plane, sequence_id: process + 1, stat_iids: stat_iids.collect(), by_name: Vec::new() };
         data.annotation_strings = data.annotation_names.clone();

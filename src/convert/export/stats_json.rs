@@ -1,7 +1,6 @@
 //! Stats as the members of a JSON object. Names and interned values are escaped once for each plane.
 
 use anyhow::Result;
-use foldhash::HashMap;
 
 use crate::xplane::{StatNames, Stats, Value, text};
 
@@ -18,20 +17,22 @@ pub(super) fn push_number(number: impl itoa::Integer, out: &mut Vec<u8>) {
     out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
 }
 
-pub(super) struct StatsJson {
-    quoted: HashMap<i64, Vec<u8>>,
+pub(super) struct StatsJson<'n> {
+    names: &'n StatNames<'n>,
+    /// By the index of each name.
+    quoted: Vec<Vec<u8>>,
 }
 
-impl StatsJson {
-    pub fn new(names: &StatNames) -> Self {
-        let quote = |(id, name)| (id, serde_json::to_vec(&text(name)).unwrap_or_default());
-        Self { quoted: names.iter().map(quote).collect() }
+impl<'n> StatsJson<'n> {
+    pub fn new(names: &'n StatNames<'n>) -> Self {
+        let quote = |(_, name)| serde_json::to_vec(&text(name)).unwrap_or_default();
+        Self { names, quoted: names.iter().map(quote).collect() }
     }
 
     /// Adds `"key":value,` for each stat. Binary values are left out.
     #[inline]
     pub fn push_members(&self, stats: Stats, out: &mut Vec<u8>) -> Result<()> {
-        let quoted = |id| self.quoted.get(&id).map_or(&b"\"\""[..], Vec::as_slice);
+        let quoted = |id| self.quoted.get(self.names.index(id)).map_or(&b"\"\""[..], Vec::as_slice);
         for stat in stats {
             let stat = stat?;
             let value = stat.value()?;

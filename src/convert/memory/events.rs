@@ -141,7 +141,7 @@ impl Reader {
         }
         Ok(Record {
             moment,
-            is_release: fold.releases[row.name()] == Some(true),
+            is_release: fold.are_releases[row.name()],
             is_selected,
             address: address.unwrap_or(0),
             bytes: bytes.unwrap_or(0),
@@ -168,8 +168,9 @@ fn read_label(stats: &StatNames, own: Stats) -> Result<Label> {
 
 pub(in crate::convert) struct AllocationFold<'t> {
     plane: &'t NamedPlane<'t>,
-    /// For each name that is an allocator's event, whether it is a release.
-    releases: Vec<Option<bool>>,
+    /// For each name, whether it is that of an allocator's event, and whether it is that of a release.
+    are_records: Vec<bool>,
+    are_releases: Vec<bool>,
     opens_ps: Option<i64>,
     has_records: bool,
     most_records: usize,
@@ -195,14 +196,16 @@ impl<'t> AllocationFold<'t> {
         if plane.kind != PlaneKind::Host {
             return None;
         }
-        let releases = plane.events.map(|metadata| match EventType::from_name(metadata.name_bytes) {
-            Some(EventType::MemoryAllocation) => Some(false),
-            kind => (kind == Some(EventType::MemoryDeallocation)).then_some(true),
-        });
+        let kinds = plane.events.map(|metadata| EventType::from_name(metadata.name_bytes));
+        let are_any_of = |wanted: &[EventType]| {
+            Vec::from_iter(kinds.iter().map(|kind| kind.is_some_and(|kind| wanted.contains(&kind))))
+        };
+        let are_records = are_any_of(&[EventType::MemoryAllocation, EventType::MemoryDeallocation]);
         let opens_ps = plane.window.as_ref().and_then(|window| window.clip(Timespan::ALL)).map(Timespan::begin_ps);
-        releases.iter().any(Option::is_some).then(|| Self {
+        are_records.contains(&true).then(|| Self {
             plane,
-            releases,
+            are_records,
+            are_releases: are_any_of(&[EventType::MemoryDeallocation]),
             opens_ps,
             has_records: detail.has_allocations,
             most_records: MOST_KEPT_RECORDS_PER_WINDOW_BYTE * plane.plane.window_bytes(),
@@ -225,7 +228,7 @@ impl<'t> AllocationFold<'t> {
                     reader.reached_ps.max(rows.iter().filter_map(Row::timespan).map(Timespan::end_ps).max());
             }
             for row in rows {
-                let Some(span) = self.releases[row.name()].and(row.timespan()) else { continue };
+                let Some(span) = row.timespan().filter(|_| self.are_records[row.name()]) else { continue };
                 // What was allocated before the window can still be live in it.
                 let place = match self.plane.clip(span) {
                     _ if Some(span.begin_ps()) < self.opens_ps => Place::Before,
@@ -248,6 +251,11 @@ impl Fold for AllocationFold<'_> {
 
     fn wants(&self, _line: &Line) -> bool {
         true
+    }
+
+    /// With a window, any event can show that the capture lasts until that opens.
+    fn names_of_use(&self) -> Option<&[bool]> {
+        self.opens_ps.is_none().then_some(&self.are_records)
     }
 
     fn start(&self) -> PlaneAllocations {

@@ -112,7 +112,7 @@ enum Part {
 struct RowReader<'p> {
     plane: &'p Prepared<'p>,
     is_helper: bool,
-    stats: StatsJson,
+    stats: StatsJson<'p>,
     steps: &'p [(Timespan, &'p Step)],
 }
 
