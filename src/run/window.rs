@@ -29,6 +29,7 @@ impl Window {
         self.lanes.insert(lane, Self::new(spans));
     }
 
+    #[inline]
     pub(crate) fn lane(&self, lane: i64) -> Option<&Self> {
         self.lanes.get(&lane)
     }
@@ -36,6 +37,9 @@ impl Window {
     /// The part of an event that is in the window, from its first instant there to its last.
     #[inline]
     pub fn clip(&self, span: Timespan) -> Option<Timespan> {
+        if let [only] = self.spans[..] {
+            return only.intersection(span);
+        }
         let near = self.near(span);
         let inside = |ours: &Timespan| ours.intersection(span);
         Some(near.iter().find_map(inside)?.hull(near.iter().rev().find_map(inside)?))

@@ -269,11 +269,27 @@ pub(super) fn pack_chunk(excerpter: &Excerpter, picked: &Picked, out: &mut Vec<u
     pack(ops.iter().map(|op| op.scope.into()), out);
     pack(ops.iter().map(|op| optional(launch_of(op))), out);
     pack(ops.iter().map(|op| optional(op.handoff)), out);
-    pack(ops.iter().map(|op| signs.partition_point(|sign| sign.offset() < op.offset) as u64), out);
+    let op_offsets = ops.iter().map(|op| op.offset);
+    let sign_offsets = signs.iter().map(PoolSign::offset);
+    pack(counts_below(sign_offsets.clone(), op_offsets.clone()).iter().copied(), out);
     let end_of = |sign: &PoolSign| if let PoolSign::End { id, at_ps, .. } = *sign { Some((id, at_ps)) } else { None };
     pack(signs.iter().map(|sign| optional(end_of(sign).map(|(id, _)| id))), out);
     pack(signs.iter().map(|sign| end_of(sign).map_or(0, |(_, at_ps)| at_ps.cast_unsigned())), out);
-    pack(signs.iter().map(|sign| ops.partition_point(|op| op.offset < sign.offset()) as u64), out);
+    pack(counts_below(op_offsets, sign_offsets).iter().copied(), out);
+}
+
+/// How many of some rising numbers are below each of some rising limits.
+#[inline(always)]
+fn counts_below(numbers: impl Iterator<Item = u64>, limits: impl Iterator<Item = u64>) -> Vec<u64> {
+    let mut numbers = numbers.peekable();
+    let mut count = 0;
+    let count_below = |limit| {
+        while numbers.next_if(|&number| number < limit).is_some() {
+            count += 1;
+        }
+        count
+    };
+    limits.map(count_below).collect()
 }
 
 /// Spans as their starts from the earliest one, and their lengths.

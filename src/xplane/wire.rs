@@ -171,19 +171,37 @@ impl Iterator for Message<'_> {
 
 /// Appends a number. With prost's encoder, which asks for room for each byte, a Perfetto export takes a third longer.
 #[inline(always)]
-pub(crate) fn push_varint(mut value: u64, out: &mut Vec<u8>) {
-    while value >= 0x80 {
-        out.push(value as u8 | 0x80);
-        value >>= 7;
+pub(crate) fn push_varint(value: u64, out: &mut Vec<u8>) {
+    if value < 0x80 {
+        return out.push(value as u8);
     }
-    out.push(value as u8);
+    if value >> 56 > 0 {
+        return prost::encoding::encode_varint(value, out);
+    }
+    let size = value.ilog2() as usize / 7 + 1;
+    let mut word = (value & 0x0fff_ffff) | (value & 0x00ff_ffff_f000_0000) << 4;
+    word = (word & 0x0000_3fff_0000_3fff) | (word & 0x0fff_c000_0fff_c000) << 2;
+    word = (word & 0x007f_007f_007f_007f) | (word & 0x3f80_3f80_3f80_3f80) << 1;
+    word |= 0x0080_8080_8080_8080 >> (64 - 8 * size);
+    let end = out.len() + size;
+    out.extend_from_slice(&word.to_le_bytes());
+    out.truncate(end);
+}
+
+/// Appends a tag and the number after it.
+#[inline(always)]
+fn push_header(tag: u32, value: u64, out: &mut Vec<u8>) {
+    if tag < 0x80 && value < 0x80 {
+        return out.extend_from_slice(&[tag as u8, value as u8]);
+    }
+    push_varint(tag.into(), out);
+    push_varint(value, out);
 }
 
 /// Appends a field that is an integer.
 #[inline(always)]
 pub(crate) fn push_uint(number: u32, value: u64, out: &mut Vec<u8>) {
-    push_varint(u64::from(number) << 3, out);
-    push_varint(value, out);
+    push_header(number << 3, value, out);
 }
 
 /// Appends a field of eight bytes.
@@ -196,8 +214,7 @@ pub(crate) fn push_fixed64(number: u32, bits: u64, out: &mut Vec<u8>) {
 /// Appends a string or an embedded message, which is what `push_body` appends.
 #[inline(always)]
 pub(crate) fn push_body<T>(number: u32, out: &mut Vec<u8>, push_body: impl FnOnce(&mut Vec<u8>) -> T) -> T {
-    push_varint(u64::from(number) << 3 | 2, out);
-    out.push(0);
+    push_header(number << 3 | 2, 0, out);
     let start = out.len();
     let outcome = push_body(out);
     let end = out.len();
@@ -217,14 +234,23 @@ pub(crate) fn push_body<T>(number: u32, out: &mut Vec<u8>, push_body: impl FnOnc
 /// The tag and length that go before the body of a string or an embedded message.
 pub(crate) fn body_header(number: u32, length: u64) -> Vec<u8> {
     let mut header = Vec::new();
-    push_varint(u64::from(number) << 3 | 2, &mut header);
-    push_varint(length, &mut header);
+    push_header(number << 3 | 2, length, &mut header);
     header
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_number_of_any_size_is_written_as_prost_writes_it() {
+        for value in (0..64).flat_map(|bits| [1 << bits, u64::MAX >> bits, 0x9e37_79b9_7f4a_7c15 >> bits]) {
+            let [mut ours, mut theirs] = [vec![7], vec![7]];
+            push_uint(3, value, &mut ours);
+            prost::encoding::uint64::encode(3, &value, &mut theirs);
+            assert_eq!(ours, theirs, "{value}");
+        }
+    }
 
     #[test]
     fn a_body_of_any_length_is_framed_as_prost_frames_it() {

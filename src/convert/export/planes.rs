@@ -6,7 +6,9 @@ use foldhash::HashSet;
 use super::ExportOptions;
 use super::lanes::Lanes;
 use crate::run::{Host, Window};
-use crate::timeline::{Aggregate, Batch, Fold, NamedPlane, OpFold, OpSink, Pick, PieceOps, Site, TimedOp, Timeline};
+use crate::timeline::{
+    Aggregate, Batch, Fold, NamedPlane, OpFold, OpSink, Pick, PieceOps, Site, TimedOp, Timeline, runs_instructions,
+};
 use crate::xplane::{Event, Line, Piece, Plane, PlaneKind, Row, Timespan};
 
 /// The planes that only describe the capture go with any device.
@@ -171,9 +173,9 @@ impl Fold for LaneFold<'_> {
         true
     }
 
-    /// That makes all sites known before any is written.
+    /// That makes the sites of devices known before any is written.
     fn needs_ops(&self) -> bool {
-        true
+        self.plane.kind != PlaneKind::Host || runs_instructions(&self.plane.stats)
     }
 
     fn start(&self) -> Vec<Lanes> {

@@ -124,8 +124,12 @@ struct Chunk {
     aggregate_count: u64,
 }
 
-/// For the op track and for the scope track, the path of each site. There are none for a track that is not derived.
-type Paths<'p> = [Vec<Vec<&'p str>>; 2];
+/// What the op track and the scope track show of each site.
+struct Paths<'p> {
+    /// There are none for a track that is not derived.
+    by_track: [Vec<Vec<&'p str>>; 2],
+    are_shown: Vec<bool>,
+}
 
 /// The names of a line's op and scope tracks end in these.
 const DERIVED_SUFFIXES: [&str; 2] = [" ops", " scopes"];
@@ -183,10 +187,12 @@ impl<'p> PlaneWriter<'p> {
         let derives_ops =
             self.plane.named.kind == PlaneKind::Gpu && !self.has_line(&["XLA Ops", "TensorFlow Ops", "Framework Ops"]);
         let derives_scopes = has_device_ops && !self.has_line(&["TensorFlow Name Scope", "Framework Name Scope"]);
-        [
+        let by_track = [
             if derives_ops { sites.iter().map(op_path).collect() } else { Vec::new() },
             if derives_scopes { sites.iter().map(scope_path).collect() } else { Vec::new() },
-        ]
+        ];
+        let are_shown = sites.iter().map(|site| site.op.side == Side::Device && !site.op.is_container()).collect();
+        Paths { by_track, are_shown }
     }
 
     /// Names those of a line's tracks that get their first slices in a chunk.
@@ -267,7 +273,7 @@ impl<'p> PlaneWriter<'p> {
         let events = Vec::with_capacity(USUAL_EVENT_BYTES * piece.event_count());
         let mut chunk = Chunk { line: piece.line_index, is_last: piece.is_last, events, ..Chunk::default() };
         let mut ops = Vec::new();
-        let mut own_ops = plane.ops_of(piece, paths.iter().any(|paths| !paths.is_empty()))?;
+        let mut own_ops = plane.ops_of(piece, paths.by_track.iter().any(|paths| !paths.is_empty()))?;
         let has_flows = !piece.line.is_derived() && (self.has_tpus || plane.named.stats.defines(CorrelationId));
         piece.for_each(|event| {
             let Some(span) = event.timespan().filter(|_| plane.filter.keeps(event)) else {
@@ -280,13 +286,13 @@ impl<'p> PlaneWriter<'p> {
             if F::NEEDS_ORDER && lanes.is_unsorted {
                 chunk.ends.push((span, chunk.events.len()));
             }
-            if let Some((site, op)) = own_ops.of(event) {
-                ops.extend((site.op.side == Side::Device && !site.op.is_container()).then_some((span, op.site)));
+            if let Some((_, op)) = own_ops.of(event) {
+                ops.extend(paths.are_shown[op.site as usize].then_some((span, op.site)));
             }
             Ok(())
         })?;
         ops.sort_by_key(|(span, _)| *span);
-        let derived = (lanes.count()..).zip(paths).zip(&mut chunk.derived);
+        let derived = (lanes.count()..).zip(&paths.by_track).zip(&mut chunk.derived);
         for ((lane, paths), slices) in derived.filter(|((_, paths), _)| !paths.is_empty()) {
             for (span, name) in nest(&ops, paths) {
                 format.derived(track.plus(lane), span.shifted(self.shift_ps), name, slices);

@@ -3,7 +3,6 @@
 mod file;
 mod text_columns;
 
-use std::collections::hash_map::Entry;
 use std::path::Path;
 
 use anyhow::Result;
@@ -128,13 +127,12 @@ impl RowReader<'_> {
                 return Ok(());
             }
             let (site, op) = ops.of(event).unzip();
-            let place = match places.entry((plane.named.events.index(event), op.map(|op| op.site))) {
-                Entry::Occupied(known) => *known.get(),
-                Entry::Vacant(new) => {
-                    batch.texts.push(self.texts(piece.line, event, site)?);
-                    *new.insert(batch.texts.len() as u32 - 1)
-                }
-            };
+            let key = (plane.named.events.index(event) as u32, op.map_or(u32::MAX, |op| op.site));
+            let place = places.get(&key).copied().unwrap_or(batch.texts.len() as u32);
+            if place as usize == batch.texts.len() {
+                batch.texts.push(self.texts(piece.line, event, site)?);
+                places.insert(key, place);
+            }
             let start_ps = event.timespan().map(Timespan::begin_ps);
             let step = start_ps.and_then(|start_ps| {
                 steps_begun = partition_near(self.steps, steps_begun, |(span, _)| span.begin_ps() <= start_ps);
