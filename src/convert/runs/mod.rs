@@ -42,14 +42,14 @@ impl ModuleRunTimes {
     pub(super) fn of_process(found: &FoundSteps) -> Result<Self> {
         let FoundSteps { survey, process, .. } = *found;
         let programs = &survey.timeline.programs;
-        let mut by_module = HashMap::<u32, Vec<(ModuleRun, usize)>>::default();
+        let mut by_module = HashMap::<u32, Vec<(&ModuleRun, usize)>>::default();
         for (place, (device, runs)) in process.devices.iter().zip(found.runs).enumerate() {
             let time = survey.selected_time(process, Some(place));
             // A run can start a little before its first op, so its middle says whether it is in the selected time.
             let selected =
                 runs.iter().filter(|run| time.has(Timespan::new(run.span.begin_ps().midpoint(run.span.end_ps()), 1)));
             for run in selected.filter(|_| survey.timeline.host.wants_device(device.id.name())) {
-                by_module.entry(run.module).or_default().push((*run, place));
+                by_module.entry(run.module).or_default().push((run, place));
             }
         }
         let has_run_ids = process.devices.iter().all(|device| device.id.kind == DeviceKind::Cpu);
@@ -89,14 +89,14 @@ impl ModuleRunTimes {
     }
 }
 
-fn by_run_id(mut runs: Vec<(ModuleRun, usize)>) -> Vec<u64> {
+fn by_run_id(mut runs: Vec<(&ModuleRun, usize)>) -> Vec<u64> {
     runs.sort_unstable_by_key(|(run, _)| run.link);
     let shared = runs.chunk_by(|a, b| a.0.link == b.0.link);
     shared.filter_map(|same| same.iter().map(|(run, _)| run.span.duration_ps()).max()).collect()
 }
 
 /// Runs on different devices are one if they overlap, up to the number of devices that the module is compiled for.
-fn by_overlap(mut runs: Vec<(ModuleRun, usize)>, devices_in_run: Option<usize>) -> Vec<u64> {
+fn by_overlap(mut runs: Vec<(&ModuleRun, usize)>, devices_in_run: Option<usize>) -> Vec<u64> {
     runs.sort_unstable_by_key(|(run, device)| (run.span, *device));
     let mut durations_ps = Vec::<u64>::new();
     let mut devices = foldhash::HashSet::default();
