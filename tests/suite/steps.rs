@@ -692,7 +692,7 @@ proptest! {
                 plane.line(line, "line").event(KINDS[kind].1, start, duration);
             }
             let report = step_events(&run_of(&[&profile], Selection::default()), &StepOptions::default(), StepDetail::Spans).unwrap();
-            report.steps.iter().map(|step| report.on_hosts(step)[0].clone()).map(|step| (step.span, step.times.breakdown, step.times.gap, step.stretches.read().unwrap())).collect::<Vec<_>>()
+            report.steps.iter().map(|step| report.on_hosts(step)[0].clone()).map(|step| (step.span, step.times().breakdown, step.times().gap, step.stretches.read().unwrap())).collect::<Vec<_>>()
         });
         prop_assert_eq!(&steps, &reordered);
         prop_assert_eq!(steps.len(), 3);

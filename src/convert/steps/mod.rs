@@ -44,6 +44,7 @@ pub use breakdown::{Breakdown, Times};
 pub(super) use found::{FoundSteps, LEAST_STEPS_OF_JOB};
 pub(super) use host_steps::{ModuleRuns, Readings, Wanted};
 pub use members::Member;
+use packed::PackedTimes;
 pub(super) use percentiles::percentile;
 pub use report::{StepReport, step_events};
 pub(super) use report::{has_steps, outline, outlined_step_events};
@@ -196,12 +197,18 @@ pub struct HostStep {
     pub marker: Option<Timespan>,
     /// Its marker and its device work, less the time that it queued behind earlier steps.
     pub span: Timespan,
-    /// The mean over the host's devices of the time in `span`, and of the gap after it.
-    pub times: Times,
+    times: PackedTimes,
     /// With [`StepDetail::Devices`]: each device that takes part.
     pub devices: Vec<DeviceStep>,
     /// With [`StepDetail::Spans`]: the stretches of one device after another.
     pub stretches: Stretches,
+}
+
+impl HostStep {
+    /// The mean over the host's devices of the time in `span`, and of the gap after it.
+    pub fn times(&self) -> Times {
+        self.times.unpack()
+    }
 }
 
 /// One step on one device.

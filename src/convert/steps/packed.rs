@@ -29,6 +29,25 @@ impl Packed {
     }
 }
 
+/// The times of one step, in a tenth of their size.
+#[derive(Clone, Debug)]
+pub(super) struct PackedTimes(Box<[u8]>);
+
+impl PackedTimes {
+    pub fn new(times: &Times) -> Self {
+        let mut bytes = Vec::new();
+        for number in times.numbers() {
+            encode_varint(number, &mut bytes);
+        }
+        Self(bytes.as_slice().into())
+    }
+
+    pub fn unpack(&self) -> Times {
+        let mut rest = &*self.0;
+        Times::from_numbers(&mut std::iter::from_fn(|| decode_varint(&mut rest).ok()))
+    }
+}
+
 /// The mean device of each step.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Means(Packed);

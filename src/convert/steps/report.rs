@@ -9,7 +9,7 @@ use super::host_steps::{HostSteps, Readings, Wanted};
 use super::means::combine_means;
 use super::members::find_members;
 use super::outline::Outline;
-use super::packed::Means;
+use super::packed::{Means, PackedTimes};
 use super::work::{Work, combine_work, common_peak};
 use super::{Basis, HostStep, Member, Stated, Step, StepDetail, StepOptions, Summary, Times, Utilization};
 use crate::convert::notes::{Note, Notes};
@@ -211,7 +211,7 @@ impl HostSteps {
             host: self.label.clone(),
             marker: found.marker,
             span: found.span,
-            times: self.measured.means.get(step).0,
+            times: PackedTimes::new(&self.measured.means.get(step).0),
             devices: Vec::new(),
             stretches: self.measured.stretches.get_mut(step).map(std::mem::take).unwrap_or_default(),
         }

@@ -129,7 +129,7 @@ pub(crate) fn by_host<'r>(report: &'r StepReport, rows: &'r [HostRow<'r>]) -> Re
         column("host", |row: &HostRow| &*row.own.host).shown("Host", Unit::Name),
         column("straggler", move |row: &HostRow| is_straggler(&row.own.host, None)),
     ];
-    let timing = timing_columns(rows, |row| (row.step, row.own.span), |row| row.own.times);
+    let timing = timing_columns(rows, |row| (row.step, row.own.span), |row| row.own.times());
     let columns = step_columns(|row: &HostRow| row.step).into_iter().chain(host).chain(timing);
     let mut page = with_summary(report, Table::new(rows, columns));
     page.before.extend(ranked_members(&report.hosts, "hosts"));

@@ -13,7 +13,7 @@ use super::planes::{Needs, Prepared, with_planes};
 use super::stats_json::{StatsJson, close_object};
 use super::{ExportOptions, Written};
 use crate::convert::notes::Notes;
-use crate::convert::steps::{Step, outline};
+use crate::convert::steps::{Step, StepOptions, outline};
 use crate::run::{Content, Host, Output, Run};
 use crate::store::Writer;
 use crate::timeline::spans::partition_near;
@@ -36,14 +36,14 @@ const ESCAPED_IN_FOLDER: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_')
 pub fn write_parquet(run: &Run, options: &ExportOptions, folder: &Path) -> Result<Written> {
     crate::store::check_writable_location(folder)?;
     run.check_devices()?;
-    let (steps, outline) = outline(run, &options.steps, false)?;
+    let mut steps = numbered_steps(run, &options.steps)?;
     let mut paths = Vec::new();
     let mut events = 0;
     let mut notes = Notes::default();
     run.for_each_host(|host| {
         let directory = folder.join(format!("host={}", utf8_percent_encode(host.name, ESCAPED_IN_FOLDER)));
         let path = directory.join("events.parquet");
-        let steps = outline.on_planes(host.name, &steps, true);
+        let steps = steps.remove(host.name).unwrap_or_default();
         events += with_planes(host, options, Needs::OpTimes, |planes| {
             let output = Output::in_new_folder(&path, Content::Partition { is_forced: options.replaces })?;
             output.write(|out| write_host(host, planes, &steps, out))
@@ -54,13 +54,20 @@ pub fn write_parquet(run: &Run, options: &ExportOptions, folder: &Path) -> Resul
     Ok(Written::new(run, paths, Some(events), notes))
 }
 
-/// `steps` has those of each plane, in order.
-fn write_host(
-    host: &Host,
-    planes: &[Prepared],
-    steps: &HashMap<&str, Vec<(Timespan, &Step)>>,
-    file: &mut Writer,
-) -> Result<u64> {
+/// For each plane of a host by its name, the time and the number of each step, in order.
+type PlaneSteps = HashMap<String, Vec<(Timespan, i64)>>;
+
+/// By host. All else that is known of the steps is dropped, since it takes ten times the memory.
+fn numbered_steps<'r>(run: &'r Run, options: &StepOptions) -> Result<HashMap<&'r str, PlaneSteps>> {
+    let (steps, outline) = outline(run, options, false)?;
+    let numbered = |(plane, steps): (&str, Vec<(Timespan, &Step)>)| {
+        (plane.to_owned(), steps.into_iter().map(|(span, step)| (span, step.number_or_index())).collect())
+    };
+    let of_host = |host| (host, outline.on_planes(host, &steps, true).into_iter().map(numbered).collect());
+    Ok(run.host_names().map(of_host).collect())
+}
+
+fn write_host(host: &Host, planes: &[Prepared], steps: &PlaneSteps, file: &mut Writer) -> Result<u64> {
     let encoder = Encoder::new()?;
     let mut file = encoder.open(file)?;
     let mut small = Batch::default();
@@ -112,7 +119,7 @@ struct RowReader<'p> {
     plane: &'p Prepared<'p>,
     is_helper: bool,
     stats: StatsJson<'p>,
-    steps: &'p [(Timespan, &'p Step)],
+    steps: &'p [(Timespan, i64)],
 }
 
 impl RowReader<'_> {
@@ -136,10 +143,7 @@ impl RowReader<'_> {
             let start_ps = event.timespan().map(Timespan::begin_ps);
             let step = start_ps.and_then(|start_ps| {
                 steps_begun = partition_near(self.steps, steps_begun, |(span, _)| span.begin_ps() <= start_ps);
-                self.steps[..steps_begun]
-                    .last()
-                    .filter(|(span, _)| start_ps < span.end_ps())
-                    .map(|(_, step)| step.number_or_index())
+                self.steps[..steps_begun].last().filter(|(span, _)| start_ps < span.end_ps()).map(|(_, number)| *number)
             });
             let amounts = [
                 Some(event.length_ps()),
