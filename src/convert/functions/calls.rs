@@ -38,6 +38,7 @@ pub(super) fn jax_function(event_name: &str) -> Option<&str> {
 pub(in crate::convert) struct CallFold<'t> {
     plane: &'t NamedPlane<'t>,
     by_name: Vec<Option<What>>,
+    are_named: Vec<bool>,
     has_tf_calls: bool,
     most_held: usize,
 }
@@ -71,12 +72,8 @@ impl<'t> CallFold<'t> {
         });
         let has_tf_calls = plane.stats.defines(TfFunctionCall);
         let most_held = plane.plane.window_bytes() / WINDOW_BYTES_PER_HELD_EVENT;
-        (has_tf_calls || by_name.iter().any(Option::is_some)).then_some(Self {
-            plane,
-            by_name,
-            has_tf_calls,
-            most_held,
-        })
+        let are_named: Vec<bool> = by_name.iter().map(Option::is_some).collect();
+        (has_tf_calls || are_named.contains(&true)).then_some(Self { plane, by_name, are_named, has_tf_calls, most_held })
     }
 }
 
@@ -86,6 +83,11 @@ impl Fold for CallFold<'_> {
 
     fn wants(&self, _line: &Line) -> bool {
         true
+    }
+
+    /// Only a stat tells TensorFlow's calls.
+    fn names_of_use(&self) -> Option<&[bool]> {
+        (!self.has_tf_calls).then_some(&self.are_named)
     }
 
     fn start(&self) -> PlaneCalls {
@@ -124,7 +126,7 @@ impl Fold for CallFold<'_> {
 
     fn finish(&self, all: &mut PlaneCalls) -> Result<()> {
         if all.is_out_of_order {
-            *all = self.plane.scan(&Self { by_name: self.by_name.clone(), most_held: usize::MAX, ..*self })?;
+            *all = self.plane.scan(&Self { by_name: self.by_name.clone(), are_named: self.are_named.clone(), most_held: usize::MAX, ..*self })?;
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ const LANE_TITLE_HEIGHT = 19;
 const LANE_PADDING = 5;
 const AXIS_HEIGHT = 22;
 const LEAST_LABELLED_PIXELS = 26;
-const LEAST_CAUSE_CHARACTERS = 5;
+const LEAST_CAUSE_CHARACTERS = 6;
 
 // The lanes of all processes from top to bottom. A lane has rows, and a row has its marks in the order of time.
 function readLanes() {
@@ -44,12 +44,12 @@ function markLabel(mark, pixels) {
   const room = Math.floor(pixels / PIXELS_PER_CHARACTER);
   const fitting = (labels) => labels.find((label) => label.length <= room);
   if (mark.count > 1) return fitting([`${mark.count} merged`, `${mark.count}×`]) ?? "";
-  const start = mark.isGap ? "idle: " : "";
   const functions = mark.name.split(" > ").map((frame) => frame.replace(/ \([^()]+\)$/, ""));
-  const innermost = start + functions.at(-1);
-  const whole = fitting([start + mark.name, start + functions.join(" > "), innermost]);
+  const innermost = functions.at(-1);
+  const labels = [mark.name, functions.join(" > "), innermost];
+  const whole = fitting(mark.isGap ? [...labels.map((label) => `idle: ${label}`), innermost] : labels);
   if (whole) return whole;
-  if (mark.isGap && room < start.length + LEAST_CAUSE_CHARACTERS) return "idle";
+  if (mark.isGap && room < LEAST_CAUSE_CHARACTERS) return "idle";
   // A number at the end tells ops apart.
   return /\d$/.test(innermost) ? fitName(innermost, pixels) : `${innermost.slice(0, room - 1)}…`;
 }
@@ -82,16 +82,26 @@ function paintLanes(canvas, lanes, view, { selected, matches }) {
   }
 
   function paintRow(marks, y) {
-    let paintedTo = -1;
+    // Of the marks that share a pixel, a match of the search gets it, and else the one that is busy longest.
+    const claim = (mark) => (matches?.has(mark) ? Infinity : (mark.busy ?? mark.end - mark.start));
+    const byPixel = new Map();
+    const wide = [];
     for (const mark of marks) {
       if (mark.start > view.end) break;
       if (mark.end < view.start) continue;
       const x = Math.max(xOf(mark.start), 0);
-      const width = Math.max(Math.min(xOf(mark.end), view.width) - x, 1);
-      if (x + width < paintedTo + 0.5 && width < 2 && !matches?.has(mark)) continue;
-      paintedTo = x + width;
-      paintMark(mark, x, width, y);
+      const width = Math.min(xOf(mark.end), view.width) - x;
+      const pixel = Math.floor(x);
+      if (width >= 1) wide.push([mark, x, width]);
+      else if (!byPixel.has(pixel) || claim(byPixel.get(pixel)) < claim(mark)) byPixel.set(pixel, mark);
     }
+    // A wide mark hides the thin ones at its ends, unless they match.
+    const paintThin = (areMatches) => {
+      for (const [pixel, mark] of byPixel) if (Boolean(matches?.has(mark)) === areMatches) paintMark(mark, pixel, 1, y);
+    };
+    paintThin(false);
+    for (const [mark, x, width] of wide) paintMark(mark, x, width, y);
+    paintThin(true);
     pen.globalAlpha = 1;
   }
 
