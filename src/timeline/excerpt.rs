@@ -15,7 +15,7 @@ use super::{Activity, Hints, NamedPlane, OpEvent, PieceOps, Side, Timeline, runs
 use crate::xplane::{Piece, PlaneKind, Row, StatType, Timespan};
 
 /// The excerpts of all hosts that are being read take no more than this.
-const MOST_KEPT_BYTES: usize = 128 << 20;
+const MOST_KEPT_BYTES: usize = 72 << 20;
 /// Those of a profile of more windows than this (1.3 GB) would not fit, and its steps need the memory.
 const MOST_WINDOWS: u64 = 5000;
 

@@ -111,3 +111,16 @@ fn a_slice_by_steps_gives_the_figures_that_the_whole_gives_for_them() {
         }
     }
 }
+
+#[test]
+fn a_slow_loader_comes_before_the_single_ops_of_a_step_and_the_python_between_those_is_no_cause_of_its_own() {
+    let rules =
+        |report: &Value| Value::from_iter(report["findings"].as_array().unwrap().iter().map(|one| one["rule"].clone()));
+    for report in reports(&["eager"], &["inspect", "--diagnose"]) {
+        assert_eq!(rules(&report), json!(["op-by-op"]));
+    }
+    for report in reports(&["eager-slow-loader"], &["inspect", "--diagnose"]) {
+        assert_eq!(rules(&report), json!(["idle-devices", "op-by-op"]));
+        assert!(report["findings"][0]["evidence"].as_str().unwrap().contains("load_batch"));
+    }
+}

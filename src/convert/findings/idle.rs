@@ -21,6 +21,8 @@ pub struct IdleCause {
     pub time_ps: u128,
     /// How often that device did.
     pub occurrences: u64,
+    /// The mean wait, with each weighted by its length.
+    pub(super) usual_wait_ps: f64,
     /// The longest wait.
     pub longest: Longest,
     /// Whether that is all of its wait, and not only one callee's part.
@@ -63,7 +65,9 @@ pub(super) fn main_cause<'g>(
     for gap in &gaps {
         *by_stack.entry(&gap.stack).or_default() += gap.occurrences;
     }
+    let weighted_wait = |gap: &&Gap| (gap.total_ps as f64).powi(2) / gap.occurrences.max(1) as f64;
     Some(IdleCause {
+        usual_wait_ps: gaps.iter().map(weighted_wait).sum::<f64>() / time_ps.max(1) as f64,
         name: own_frames(stack).join(" > "),
         time_ps: time_ps / u128::from(count),
         occurrences: by_stack.values().max()?.div_ceil(count),

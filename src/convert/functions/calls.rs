@@ -73,7 +73,13 @@ impl<'t> CallFold<'t> {
         let has_tf_calls = plane.stats.defines(TfFunctionCall);
         let most_held = plane.plane.window_bytes() / WINDOW_BYTES_PER_HELD_EVENT;
         let are_named: Vec<bool> = by_name.iter().map(Option::is_some).collect();
-        (has_tf_calls || are_named.contains(&true)).then_some(Self { plane, by_name, are_named, has_tf_calls, most_held })
+        (has_tf_calls || are_named.contains(&true)).then_some(Self {
+            plane,
+            by_name,
+            are_named,
+            has_tf_calls,
+            most_held,
+        })
     }
 }
 
@@ -126,7 +132,12 @@ impl Fold for CallFold<'_> {
 
     fn finish(&self, all: &mut PlaneCalls) -> Result<()> {
         if all.is_out_of_order {
-            *all = self.plane.scan(&Self { by_name: self.by_name.clone(), are_named: self.are_named.clone(), most_held: usize::MAX, ..*self })?;
+            *all = self.plane.scan(&Self {
+                by_name: self.by_name.clone(),
+                are_named: self.are_named.clone(),
+                most_held: usize::MAX,
+                ..*self
+            })?;
         }
         Ok(())
     }

@@ -58,7 +58,10 @@ pub(in crate::convert) fn own_frames(stack: &[Arc<str>]) -> Vec<&str> {
     let outer: Vec<&str> = own.drain(..own.len().saturating_sub(MOST_OWN_FRAMES)).collect();
     let is_annotation = |frame: &&str| !frame.ends_with(')');
     let annotation = outer.into_iter().rfind(is_annotation).filter(|_| !own.iter().any(is_annotation));
-    let called = frames().next_back().filter(|frame| frame.starts_with("jit(")).or(frames().nth(own_end));
+    let is_decorator = |frame: &&str| file_of(frame).is_some_and(|file| file.starts_with("traceback_util"));
+    let first_call = frames().skip(own_end).find(|frame| !is_decorator(frame));
+    let called = frames().next_back().filter(|frame| frame.starts_with("jit(")).or(first_call);
+    let called = called.or(frames().nth(own_end).filter(|_| own.is_empty()));
     annotation.into_iter().chain(own).chain(called).collect()
 }
 
@@ -76,6 +79,8 @@ mod tests {
         assert_eq!(brief(deep), "save > b (m.py:2) > c (m.py:3) > d (m.py:4) > jit(sum)");
         let logging = "train > log (job.py:5) > dumps (__init__.py:183) > encode (encoder.py:183)";
         assert_eq!(brief(logging), "train > log (job.py:5) > dumps (__init__.py:183)");
+        let decorated = "train > reraise (traceback_util.py:191) > grad_f (api.py:466) > vjp (api.py:1561)";
+        assert_eq!(brief(decorated), "train > grad_f (api.py:466)");
         assert_eq!(brief("sleep (built in)"), "sleep (built in)");
     }
 }

@@ -1,7 +1,7 @@
 //! The rules on devices that wait for the host.
 
 use super::{Finding, LARGE_SHARE, Problem, Reports, WASTE_SHARE, finding, waste, waste_in};
-use crate::convert::findings::idle::{main_cause, unrecorded_ps};
+use crate::convert::findings::idle::{IdleCause, main_cause, unrecorded_ps};
 use crate::convert::gaps::Reason;
 use crate::convert::ops::{Group, GroupKey, group_ops};
 use crate::convert::steps::{StepBound, StepReport, Summary};
@@ -42,12 +42,20 @@ pub(super) fn launch_bound(reports: &Reports) -> Option<Finding> {
 pub(super) fn op_by_op(reports: &Reports) -> Option<Finding> {
     let summary = reports.steps.summary()?;
     let (usual_ps, share) = usual_wait_for_host(reports.steps, summary).filter(|(_, share)| *share >= WASTE_SHARE)?;
-    let time_ps = (usual_ps * summary.steps as u128).min(StepBound::sum_ps(&HOST_BOUNDS, &summary.time));
+    let other_cause = main_cause(reports.gaps.iter(), is_own_work).filter(|cause| !is_between_ops(cause, summary));
+    let host_ps =
+        StepBound::sum_ps(&HOST_BOUNDS, &summary.time).saturating_sub(other_cause.map_or(0, |cause| cause.time_ps));
+    let time_ps = (usual_ps * summary.steps as u128).min(host_ps);
     let is_one_op = |module: &&Group| {
         module.name.is_some() && module.ops <= OPS_IN_ONE_OP_MODULE && module.time.occurrences >= summary.steps as u64
     };
     let modules = group_ops(reports.ops, GroupKey::Module).iter().filter(is_one_op).count();
     finding(Problem::OpByOp { share, modules }, time_ps).filter(|_| modules >= MANY_MODULES)
+}
+
+/// Whether a cause is made of many short waits in each step, as the Python around single ops is and a loader is not.
+pub(super) fn is_between_ops(cause: &IdleCause, summary: &Summary) -> bool {
+    cause.usual_wait_ps * (MANY_MODULES * summary.steps) as f64 <= cause.time_ps as f64
 }
 
 /// How long the devices wait for the host in the median step, and what part of it that is. A stall in one step has

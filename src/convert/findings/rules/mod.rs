@@ -18,7 +18,7 @@ use crate::timeline::Activity;
 use crate::xplane::Timespan;
 use compiler::{compilation, recompilation};
 use devices::{copies, evaluation, memory_bound, nearly_full, no_device_data, unused_devices, work_outside_steps};
-use host::{host_sync, host_without_devices, idle_devices, input_bound, launch_bound, op_by_op};
+use host::{host_sync, host_without_devices, idle_devices, input_bound, is_between_ops, launch_bound, op_by_op};
 use peers::{communication, straggler};
 
 /// Nobody acts on more at once.
@@ -72,7 +72,8 @@ pub(super) fn of_inventory(inventory: &Inventory) -> Vec<Finding> {
 /// The gravest few.
 pub(super) fn of_reports(reports: &Reports) -> Vec<Finding> {
     let mut findings: Vec<Finding> = RULES.iter().filter_map(|rule| rule(reports)).collect();
-    let idle = idle_devices(reports).filter(|idle| !findings.iter().any(|finding| explains(finding, idle)));
+    let idle =
+        idle_devices(reports).filter(|idle| !findings.iter().any(|finding| explains(finding, idle, reports.steps)));
     findings.extend(idle);
     let devices = reports.ops.active_devices().count().max(1) as u128;
     findings.extend(reports.lints.iter().map(|lint| Finding {
@@ -92,7 +93,7 @@ pub(super) fn of_reports(reports: &Reports) -> Vec<Finding> {
 }
 
 /// Whether a finding says why the devices are idle.
-fn explains(finding: &Finding, idle: &Finding) -> bool {
+fn explains(finding: &Finding, idle: &Finding, steps: &StepReport) -> bool {
     match (&finding.problem, &idle.problem) {
         (_, Problem::IdleDevices { bound: Some(StepBound::Peers), .. }) => false,
         // A TPU runs no op while it waits at a barrier.
@@ -102,6 +103,9 @@ fn explains(finding: &Finding, idle: &Finding) -> bool {
         ) => true,
         (Problem::Recompilation { .. } | Problem::Compilation { .. } | Problem::Straggler { .. }, _) => {
             finding.at_stake_ps >= idle.at_stake_ps.map(|idle_ps| idle_ps / 2)
+        }
+        (Problem::OpByOp { .. }, Problem::IdleDevices { cause: Some(cause), .. }) => {
+            steps.summary().is_some_and(|summary| is_between_ops(cause, summary))
         }
         (Problem::InputBound { .. } | Problem::LaunchBound { .. } | Problem::OpByOp { .. }, idle) => {
             let own_cause = if let Problem::IdleDevices { cause, .. } = idle { cause.as_ref() } else { None };
