@@ -120,3 +120,16 @@ fn the_peak_has_parameters_apart_from_inputs() {
     assert_eq!(row("dense")["parameter_bytes"], 4 * 2048 * 2560);
     assert_eq!(row("(no scope)")["input_bytes"], 4 * 256 * 2048);
 }
+
+#[test]
+fn a_python_call_that_is_under_way_at_the_stop_lasts_until_then() {
+    let mut profile = SpaceBuilder::new();
+    let start_ns = 1_800_000_000_000_000_000;
+    profile.capture_time(start_ns, start_ns + 1_000_000);
+    let mut thread = profile.host().line(1, "python");
+    thread.event("$job.py:1 train", 100 * US, 90_000 * US);
+    thread.event("$job.py:5 load", 200 * US, 300 * US);
+    thread.event("$job.py:5 load", 900 * US, 89_100 * US);
+    let report = json_of(&profile, &["op-stats", "--by=stack"]);
+    assert_eq!(columns(&report, &["total_ps", "self_ps"]), json!([[900 * US, 500 * US], [400 * US, 400 * US]]));
+}

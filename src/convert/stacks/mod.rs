@@ -49,6 +49,7 @@ impl HostStacks {
                 let is_begun_here = |span: Timespan| plane.clip(span).is_some_and(|inside| slab.has(inside.begin_ps()));
                 calls.add_line(
                     events.into_iter().map(|(span, name)| (span, numbers[name as usize])),
+                    frames.until_stop(line),
                     is_begun_here,
                     |span| parts(span).map(Timespan::duration_ps).sum(),
                 );
@@ -131,6 +132,7 @@ impl SlabCalls {
     fn add_line(
         &mut self,
         events: impl Iterator<Item = (Timespan, u32)>,
+        until_stop: impl Fn(Timespan, u32) -> Timespan,
         is_begun_here: impl Fn(Timespan) -> bool,
         measure: impl Fn(Timespan) -> u64,
     ) {
@@ -139,14 +141,15 @@ impl SlabCalls {
         for (span, frame) in events {
             while open.pop_if(|(outer, ..)| !outer.includes(span)).is_some() {}
             let parent = open.last().map_or(0, |(_, node, _)| *node);
-            let time_ps = measure(span);
+            let counted = until_stop(span, frame);
+            let time_ps = measure(counted);
             // JAX records each call of a function twice, one within the other.
             let is_repeat = parent > 0 && self.nodes[parent].1 == frame;
             if is_repeat || open.len() >= MAX_DEPTH || (time_ps == 0 && !is_begun_here(span)) {
                 continue;
             }
             if let Some((_, _, covered_to_ps)) = open.last_mut() {
-                let uncovered = Timespan::between(span.begin_ps().max(*covered_to_ps), span.end_ps());
+                let uncovered = Timespan::between(span.begin_ps().max(*covered_to_ps), counted.end_ps());
                 let own_ps = &mut self.nodes[parent].2.self_ps;
                 *own_ps = own_ps.saturating_sub(measure(uncovered).into());
                 *covered_to_ps = uncovered.end_ps();
