@@ -161,7 +161,7 @@ impl GapReader<'_> {
                 let class = classes.of(span, name);
                 push_joined(&mut by_class[class as usize], span);
                 if stands_in && classes.is_computing_op(name) {
-                    host_ops.push(PlacedOp::on_host(span));
+                    host_ops.extend(span.overlaps(slab.span).then(|| PlacedOp::on_host(span)));
                 } else if let Some(own) = &mut own {
                     own.push(Call { span, frame: frames[name as usize], class });
                 }
