@@ -157,6 +157,15 @@ pub(crate) fn wording(problem: &Problem) -> Wording {
             ),
             "op-stats --by stack",
         ),
+        Problem::IdleDevices { share, cause: Some(cause), .. } if cause.is_wait_for_queue() => (
+            "idle-devices",
+            format!(
+                "the devices in use run nothing {} of the time: {}; what fills that queue cannot keep up, so speed it up or give it more processes",
+                percent(share),
+                cause_words(cause)
+            ),
+            "op-stats --by stack",
+        ),
         Problem::IdleDevices { share, cause: Some(cause), .. } => (
             "idle-devices",
             format!("the devices in use run nothing {} of the time: {}; {OVERLAP_ADVICE}", percent(share), cause_words(cause)),
@@ -169,7 +178,7 @@ pub(crate) fn wording(problem: &Problem) -> Wording {
         ),
         Problem::UnrecordedTime { share } => (
             "unrecorded-time",
-            format!("nothing is recorded {} of the time. A capture with --python-tracer-level 1 shows Python's work, such as a data loader's", percent(share)),
+            format!("nothing is recorded {} of the time. A short capture with --python-tracer-level 1 shows Python's work, such as a data loader's", percent(share)),
             "step-events",
         ),
         Problem::WorkOutsideSteps { share, module } => (
@@ -193,7 +202,7 @@ pub(crate) fn wording(problem: &Problem) -> Wording {
                 Some(StepBound::Peers) => (", mostly while they wait for each other; balance their work, or split a step into more microbatches", "step-events --by device"),
                 Some(StepBound::Class(Activity::HostCompute)) => (", while the host computes", "op-stats --by gap"),
                 Some(StepBound::Class(Activity::Idle)) => (
-                    ", and the host's work then is not recorded. A capture with --python-tracer-level 1 shows Python's, such as a data loader's",
+                    ", and the host's work then is not recorded. A short capture with --python-tracer-level 1 shows Python's, such as a data loader's",
                     "op-stats --by gap",
                 ),
                 _ => ("", "op-stats --by gap"),

@@ -153,7 +153,8 @@ fn one_stall_is_not_blamed_on_running_op_by_op() {
     let report = json_of(&profile, &["inspect", "--diagnose"]);
     assert_eq!(rules(&report), ["idle-devices", "op-by-op"]);
     assert_contains(&report["findings"][1]["evidence"].to_string(), "40% of a usual step");
-    assert_eq!(report["findings"][1]["at_stake_ps"], 5 * 400 * US);
+    // The last 40 µs before the checkpoint are part of its wait.
+    assert_eq!(report["findings"][1]["at_stake_ps"], (5 * 400 - 40) * US);
 }
 
 #[test]

@@ -1,9 +1,13 @@
 //! Real jobs with a planted cause, each recorded on a quiet machine and on an overloaded one.
 
 use serde_json::{Value, json};
+use xprof::convert::{Problem, diagnose};
+use xprof::run::Selection;
+use xprof::xplane::SpaceBuilder;
+use xprof::xplane::StatType::StepNum;
 
 use crate::steps::kinds;
-use crate::support::{columns, json, stdout};
+use crate::support::{US, columns, json, run_of, stdout};
 
 const MS: f64 = 1e9;
 
@@ -123,4 +127,30 @@ fn a_slow_loader_comes_before_the_single_ops_of_a_step_and_the_python_between_th
         assert_eq!(rules(&report), json!(["idle-devices", "op-by-op"]));
         assert!(report["findings"][0]["evidence"].as_str().unwrap().contains("load_batch"));
     }
+}
+
+#[test]
+fn the_start_of_a_healthy_job_is_no_step_no_finding_and_nothing_to_gate() {
+    for report in reports(&["start"], &["step-events"]) {
+        assert_eq!(kinds(&report), json!([["jit_train_step", 11]]));
+        assert_eq!(columns(&report, &["warm_up"]), Value::from_iter((0..12).map(|step| json!([step == 0]))));
+    }
+    for report in reports(&["start"], &["inspect", "--diagnose"]) {
+        assert_eq!(report["findings"], json!([]));
+    }
+}
+
+#[test]
+fn the_findings_of_a_host_without_devices_do_not_depend_on_where_slabs_end() {
+    let mut profile = SpaceBuilder::new();
+    for step in 0..40 {
+        let start_ps = 10_000 * step * US;
+        profile.host().line(1, "python").event("train", start_ps, 10_000 * US).stat(StepNum, step);
+        profile.host().line(1, "python").event("save", start_ps + 1000 * US, 9000 * US);
+        profile.host().line(2, "worker").event("dense:MatMul", start_ps, 1000 * US);
+    }
+    let run = run_of(&[&profile], Selection::default());
+    let findings = diagnose(&run, &Default::default(), Default::default()).unwrap().findings;
+    assert!(matches!(findings[0].problem, Problem::HostStall { .. }), "{findings:?}");
+    assert_eq!(findings[0].at_stake_ps, Some(39 * 9000 * US as u64));
 }

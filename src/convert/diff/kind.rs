@@ -49,7 +49,7 @@ impl Kind {
     pub fn of_steps<'r>(report: &'r StepReport, summaries: &[&Summary]) -> Vec<(Self, Vec<&'r Step>)> {
         let mut cycles = cycles_ps(&report.steps);
         let mut by_kind = HashMap::<&str, Vec<&Step>>::default();
-        for step in report.steps.iter().filter(|step| !step.is_partial) {
+        for step in report.steps.iter().filter(|step| step.is_counted()) {
             by_kind.entry(&step.kind).or_default().push(step);
         }
         let of_summary = |summary: &&Summary| {
@@ -106,11 +106,11 @@ fn cycles_ps(steps: &[Step]) -> HashMap<&str, Vec<u64>> {
         }
         let is_next_selected = steps.get(place + 1).is_some_and(|next| next.index == step.index + 1);
         if let Some(period_ps) = step.period_ps.filter(|_| is_next_selected) {
-            last_starts_ps.extend((!step.is_partial).then_some((&*step.kind, now_ps)));
+            last_starts_ps.extend(step.is_counted().then_some((&*step.kind, now_ps)));
             now_ps = now_ps.saturating_add(period_ps);
         } else {
             last_starts_ps = HashMap::default();
-            cycles.entry(&step.kind).or_default().extend(step.loop_period_ps().filter(|_| !step.is_partial));
+            cycles.entry(&step.kind).or_default().extend(step.loop_period_ps().filter(|_| step.is_counted()));
         }
     }
     cycles

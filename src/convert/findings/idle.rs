@@ -35,6 +35,11 @@ impl IdleCause {
         ["block_until_ready", "BlockHostUntil", "Synchronize"].iter().any(|wait| self.name.contains(wait))
     }
 
+    /// Whether the host only waited for what another thread or process puts into a queue.
+    pub fn is_wait_for_queue(&self) -> bool {
+        ["get (queue.py", "get (queues.py"].iter().any(|wait| self.name.contains(wait))
+    }
+
     /// Whether it accounts for enough of some time to be named as its cause.
     pub(super) fn is_much_of(&self, time_ps: u128) -> bool {
         self.time_ps as f64 >= LEAST_CAUSE_SHARE * time_ps as f64

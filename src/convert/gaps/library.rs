@@ -6,11 +6,12 @@ use std::sync::Arc;
 const MOST_OWN_FRAMES: usize = 3;
 
 /// Files of Python's own library, and of JAX, NumPy and TensorFlow, in which a job often waits or dispatches.
-const LIBRARY_FILES: [&str; 26] = [
+const LIBRARY_FILES: [&str; 27] = [
     "api.py",
     "api_util.py",
     "array.py",
     "array_methods.py",
+    "callback_list.py",
     "compiler.py",
     "connection.py",
     "contextlib.py",

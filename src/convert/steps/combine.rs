@@ -100,6 +100,7 @@ impl Rows {
             duration_ps: slowest.of(hosts).span.duration_ps(),
             period_ps: sequel.period_ps,
             is_partial: entries.iter().any(|entry| entry.of(hosts).is_partial),
+            is_warm_up: false,
             is_outlier: false,
             is_before_other_kind: sequel.is_other_kind,
             slowest_host: slowest.host,

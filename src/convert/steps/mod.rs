@@ -31,6 +31,7 @@ mod slab;
 mod stored;
 mod stretches;
 mod summary;
+mod warm_up;
 mod work;
 
 use std::sync::Arc;
@@ -156,6 +157,8 @@ pub struct Step {
     pub period_ps: Option<u64>,
     /// Whether an end of the capture cut it off, on any host.
     pub is_partial: bool,
+    /// Whether it is one of the first of its kind, which compile what the later ones only run.
+    pub is_warm_up: bool,
     /// Whether it took far longer than the others of its kind.
     pub is_outlier: bool,
     /// Whether the next step is of another kind.
@@ -169,6 +172,11 @@ impl Step {
     /// Its kind and number, as in `train 41`.
     pub fn name(&self) -> String {
         self.number.map_or(self.kind.to_string(), |number| format!("{} {number}", self.kind))
+    }
+
+    /// Whether it counts in summaries and comparisons.
+    pub fn is_counted(&self) -> bool {
+        !self.is_partial && !self.is_warm_up
     }
 
     /// The period, unless it leads to a step of another kind, such as an evaluation.

@@ -10,6 +10,7 @@ use super::means::combine_means;
 use super::members::find_members;
 use super::outline::Outline;
 use super::packed::{Means, PackedTimes};
+use super::warm_up::{first_steps, flag_warm_up};
 use super::work::{Work, combine_work, common_peak};
 use super::{Basis, HostStep, Member, Stated, Step, StepDetail, StepOptions, Summary, Times, Utilization};
 use crate::convert::notes::{Note, Notes};
@@ -137,6 +138,7 @@ impl Readings {
         let hosts = &mut self.hosts;
         let rows = Rows::new(hosts, &mut notes);
         let mut steps = rows.to_steps(hosts);
+        let first_steps = first_steps(&steps);
         select(run, options, &mut steps, &mut notes)?;
         let mut details = vec![Vec::new(); if detail > StepDetail::Totals { rows.count() } else { 0 }];
         for step in steps.iter().take_while(|_| detail > StepDetail::Totals) {
@@ -155,6 +157,7 @@ impl Readings {
                     .unwrap_or_default();
             }
         }
+        flag_warm_up(&mut steps, &first_steps, &means);
         let by_kind = Summary::sort_by_kind(&steps);
         let work = combine_work(hosts, &rows);
         let peak = options.stated.peak_flops_per_s.or_else(|| common_peak(hosts));

@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use foldhash::HashMap;
 
 use super::interludes::Interludes;
-use super::names::Purpose;
+use super::names::{Purpose, is_named_set_up, is_named_step};
 use crate::timeline::ModuleRun;
 use crate::timeline::spans::partition_near;
 use crate::xplane::Timespan;
@@ -27,6 +27,8 @@ const LEAST_BLOCKS: usize = 3;
 const STANDS_OUT: u128 = 2;
 /// One of the heaviest few modules of a job is run by training alone.
 const MODULES_TRIED_FOR_INTERLUDES: usize = 4;
+/// One op that JAX runs by itself becomes this many at most.
+const OPS_IN_ONE_OP_RUN: u32 = 2;
 /// Each kind costs a pass over the names that are left. No job has more, and a note gives the time without a step.
 const MOST_KINDS: usize = 200;
 
@@ -76,14 +78,11 @@ struct Plan {
     usual_length: usize,
 }
 
-/// `runs` are in timeline order. `name_of` gives the number and the purpose of a module's name, and
-/// `is_named_step` says of such a number whether the name calls itself a step.
-pub(super) fn find_kinds(
-    runs: &[ModuleRun],
-    name_of: impl Fn(u32) -> (u32, Purpose),
-    is_named_step: impl Fn(u32) -> bool,
-) -> Vec<Kind> {
+/// `runs` are in timeline order. `name_of` gives the number and the purpose of a module's name, and `names` are the
+/// names by those numbers.
+pub(super) fn find_kinds(runs: &[ModuleRun], name_of: impl Fn(u32) -> (u32, Purpose), names: &[String]) -> Vec<Kind> {
     let mut left = series_of(runs, name_of);
+    drop_set_up(runs, &mut left, names);
     split_off_evaluation_helpers(runs, &mut left);
     let least_ps = LEAST_KIND_SHARE * left.iter().map(|series| series.total_ps as f64).sum::<f64>();
     left.retain(|series| series.places.len() > 1 || series.purpose == Purpose::Evaluation);
@@ -97,7 +96,8 @@ pub(super) fn find_kinds(
         let is_evaluation = |series: &Series| series.purpose == Purpose::Evaluation;
         let candidates: Vec<&Series> =
             left.iter().filter(|series| is_evaluation(series) == is_evaluation(heaviest)).collect();
-        let plan = Plan::new(runs, heaviest, &candidates, if is_named_step(heaviest.name) { least_ps } else { 0.0 });
+        let least_anchor_ps = if is_named_step(&names[heaviest.name as usize]) { least_ps } else { 0.0 };
+        let plan = Plan::new(runs, heaviest, &candidates, least_anchor_ps);
         left.retain(|series| !plan.has(series) && (is_evaluation(series) || !plan.surrounds(series)));
         plans.push(plan);
     }
@@ -134,6 +134,27 @@ fn series_of(runs: &[ModuleRun], name_of: impl Fn(u32) -> (u32, Purpose)) -> Vec
     let mut all: Vec<Series> = by_name.into_values().collect();
     all.sort_unstable_by_key(|series| (Reverse(series.total_ps), series.name));
     all
+}
+
+/// A job makes its weights before its first step, one after another and with modules that the steps run too, such as
+/// that which splits a random key. None of those runs is part of a step.
+fn drop_set_up(runs: &[ModuleRun], all: &mut Vec<Series>, names: &[String]) {
+    let is_named = |series: &Series| is_named_set_up(&names[series.name as usize]);
+    let Some(heaviest) = all.iter().find(|series| !is_named(series) && series.places.len() > 1) else { return };
+    let first_heavy = heaviest.places[0];
+    let last_place = |series: &Series| series.places[series.places.len() - 1];
+    let is_set_up = |series: &Series| {
+        let is_one_op = series.places.iter().all(|&place| runs[place as usize].ops <= OPS_IN_ONE_OP_RUN);
+        last_place(series) < first_heavy && (is_named(series) || is_one_op)
+    };
+    let set_up = all.iter().filter(|series| is_set_up(series));
+    let has_named = set_up.clone().any(is_named);
+    let Some(end) = set_up.map(last_place).max().filter(|_| has_named) else { return };
+    all.retain(|series| !is_set_up(series));
+    for series in all.iter_mut().filter(|series| last_place(series) > first_heavy) {
+        let early = series.places.drain(..series.places.partition_point(|&place| place < end));
+        series.total_ps -= early.map(|place| u128::from(runs[place as usize].span.duration_ps())).sum::<u128>();
+    }
 }
 
 /// An evaluation can run modules with any name, such as a sum of its losses, or one that training runs too.
@@ -347,7 +368,7 @@ impl Plan {
 mod tests {
     use super::*;
 
-    /// Each letter is a run of 10 ps, and each blank a pause as long. `e` is an evaluation, and `m` takes metrics.
+    /// Each letter is a run of 10 ps, and each blank a pause as long. `e` is an evaluation, `m` takes metrics and `w` makes weights.
     /// Returns the rounds of each kind, with a star after those that are cut off.
     fn kinds(text: &str) -> Vec<Vec<String>> {
         let run = |(place, letter): (i64, char)| ModuleRun {
@@ -366,7 +387,8 @@ mod tests {
             let letters = &text[round.span.begin_ps() as usize / 10..round.span.end_ps() as usize / 10];
             format!("{letters}{}", if round.is_whole { "" } else { "*" })
         };
-        find_kinds(&runs, |name| (name, purpose(name)), |_| false)
+        let names = Vec::from_iter((0..=u8::MAX).map(|letter| if letter == b'w' { "init" } else { "" }.to_owned()));
+        find_kinds(&runs, |name| (name, purpose(name)), &names)
             .iter()
             .map(|kind| kind.rounds.iter().map(spelled).collect())
             .collect()
@@ -425,6 +447,12 @@ mod tests {
         let text = format!("px{}px{}px{}", "dyx".repeat(13), "dyx".repeat(9), "dyx".repeat(11));
         let found = kinds(&text.replace('y', "d"));
         assert!(found[0].iter().all(|round| !round.contains('p')), "{found:?}");
+    }
+
+    #[test]
+    fn making_the_weights_is_no_step_and_no_part_of_one() {
+        assert_eq!(kinds(&format!("kwdwdwd{}", "ktt".repeat(6))), [["ktt"; 6]]);
+        assert_eq!(kinds(&"wtt".repeat(6)), [["wtt"; 6]]);
     }
 
     #[test]

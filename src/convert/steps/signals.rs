@@ -4,7 +4,7 @@ use anyhow::Result;
 use foldhash::HashMap;
 use regex::Regex;
 
-use super::names::{Purpose, is_named_step};
+use super::names::Purpose;
 use crate::timeline::{LineId, Marker, ModuleId, ModuleRun, Process, Role, Survey, is_anonymous};
 use crate::xplane::Timespan;
 
@@ -96,10 +96,6 @@ impl ModuleNames {
 
     pub fn of(&self, run: &ModuleRun) -> u32 {
         self.by_module[run.module as usize].0
-    }
-
-    pub fn is_named_step(&self, name: u32) -> bool {
-        is_named_step(&self.names[name as usize])
     }
 
     /// The place of a module's name, and its purpose.

@@ -107,7 +107,7 @@ impl StepBound {
 impl Summary {
     /// Whether a step is one of those that it is over.
     pub fn covers(&self, step: &Step) -> bool {
-        !step.is_partial && step.kind == self.kind
+        step.is_counted() && step.kind == self.kind
     }
 
     /// The part of a mean step and its gap that some classes take.
@@ -132,7 +132,7 @@ impl Summary {
     /// The places of the complete steps of each kind. The main kind comes first, and the others by falling time.
     pub(super) fn sort_by_kind(steps: &[Step]) -> Vec<Vec<u32>> {
         let mut by_kind = BTreeMap::<&str, Vec<u32>>::new();
-        for (place, step) in (0..).zip(steps).filter(|(_, step)| !step.is_partial) {
+        for (place, step) in (0..).zip(steps).filter(|(_, step)| step.is_counted()) {
             by_kind.entry(&step.kind).or_default().push(place);
         }
         let time_ps =

@@ -29,8 +29,8 @@ pub(super) fn steps(report: &StepReport, strings: &mut Strings) -> Value {
             "start": step.extent.begin_ps(),
             "duration": step.duration_ps,
             "parts": Vec::from_iter(with_gap(step).iter().map(|(_, time_ps)| time_ps)),
-            "isCutOff": step.is_partial,
-            "isOutlier": step.is_outlier,
+            "remark": crate::render::views::steps::remark(step),
+            "isLeftOut": !step.is_counted(),
         })
     };
     json!({ "areNumbered": are_numbered, "perBar": per_bar, "bars": Vec::from_iter(slowest.map(bar)) })

@@ -4,6 +4,9 @@ use super::diff::unit_of;
 use crate::convert::diff::{Cause, Change, Comparison, InstructionChange, Measure, Need, Outcome, Status};
 use crate::render::units::{self, counted};
 
+/// An interval that reaches past a change by this factor says no more than one without an end.
+const MOST_SHOWN_GROWTH: f64 = 1000.0;
+
 /// The verdict names this many ops that are past their threshold.
 const MOST_NAMED_OPS: usize = 3;
 /// Two growths that are further apart than this are both worth telling.
@@ -35,9 +38,9 @@ pub(in crate::render) fn growth(change: &Change) -> String {
 pub(in crate::render) fn interval(change: &Change) -> Option<String> {
     let interval = change.interval.filter(|_| change.growth().is_some() && change.new.is_some())?;
     let low = signed_percent(interval.low);
-    Some(match interval.high.is_finite() {
+    Some(match interval.high < MOST_SHOWN_GROWTH {
         true => format!("{low} to {}", signed_percent(interval.high)),
-        false if interval.low > -1.0 => format!("{low} or more"),
+        false if interval.low > 1.0 / MOST_SHOWN_GROWTH - 1.0 => format!("{low} or more"),
         false => "unbounded".into(),
     })
 }

@@ -31,6 +31,12 @@ pub(super) fn step_columns<'r, R: 'r>(step: fn(&R) -> &Step) -> [Column<'r, R>; 
     ]
 }
 
+/// What sets a step apart, if anything does.
+pub(in crate::render) fn remark(step: &Step) -> Option<&'static str> {
+    let remarks = [(step.is_partial, "cut off"), (step.is_warm_up, "warm-up"), (step.is_outlier, "outlier")];
+    remarks.into_iter().find_map(|(applies, remark)| applies.then_some(remark))
+}
+
 /// A row's start, duration and breakdown. Bars include the gap after it, and have one scale, which outliers do not set.
 fn timing_columns<'r, R: Sync + 'r>(
     rows: &'r [R],
@@ -41,17 +47,14 @@ fn timing_columns<'r, R: Sync + 'r>(
     let with_gap = move |row: &R| times(row).breakdown.plus(&times(row).gap);
     // Only text has bars.
     let scale_ps = std::sync::LazyLock::new(move || {
-        let usual = rows.iter().filter(|row| !timing(row).0.is_outlier && !timing(row).0.is_partial);
+        let usual = rows.iter().filter(|row| !timing(row).0.is_outlier && timing(row).0.is_counted());
         let longest_ps = rows.iter().map(|row| with_gap(row).total_ps()).max().unwrap_or(0);
         usual
             .map(|row| with_gap(row).total_ps().saturating_mul(2))
             .max()
             .map_or(longest_ps, |limit| limit.min(longest_ps))
     });
-    let remark = move |row: &'r R| match timing(row).0 {
-        step if step.is_partial => Some("cut off"),
-        step => step.is_outlier.then_some("outlier"),
-    };
+    let remark = move |row: &'r R| remark(timing(row).0);
     [
         column("start_ps", move |row| timing(row).1.begin_ps()).shown("Start", Unit::Instant).droppable(2),
         column("duration_ps", move |row| timing(row).1.duration_ps()).shown("Duration", Unit::Time),
@@ -82,6 +85,7 @@ pub(crate) fn steps(report: &StepReport) -> Report<'_> {
             .shown("Slowest", Unit::Name)
             .if_varied()
             .droppable(3),
+        column("warm_up", |step: &Step| step.is_warm_up),
     ];
     let timing = timing_columns(
         &report.steps,

@@ -146,6 +146,17 @@ pub(in crate::render) fn headline(report: &StepReport) -> Vec<Block> {
         ("Outliers", outliers(report, summary)),
         ("Stragglers", some_of(stragglers)),
         (
+            "Warm-up",
+            some_of(
+                report
+                    .steps
+                    .iter()
+                    .filter(|step| step.is_warm_up)
+                    .map(|step| format!("{} ({})", label(step), time(step.period_ps.unwrap_or(step.duration_ps)))),
+            )
+            .map(|steps| steps + ", which compiles; not in the summary"),
+        ),
+        (
             "Cut off",
             some_of(report.steps.iter().filter(|step| step.is_partial).map(label))
                 .map(|steps| steps + "; not in the summary"),

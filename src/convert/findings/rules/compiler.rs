@@ -13,7 +13,8 @@ pub(super) fn recompilation(reports: &Reports) -> Option<Finding> {
     let hosts = reports.inventory.hosts.len() as u64;
     // A model's initialiser is compiled for each shape of its weights, and is done with before the steps begin.
     let main = reports.steps.summary().filter(|main| main.steps >= LEAST_STEPS_OF_JOB);
-    let first_step = main.and_then(|main| reports.steps.steps.iter().find(|step| step.kind == main.kind));
+    let first_step =
+        main.and_then(|main| reports.steps.steps.iter().find(|step| step.kind == main.kind && !step.is_warm_up));
     let is_in_warm_up = |function: &FunctionTime| {
         function.last_compiled_ps.zip(first_step).is_some_and(|(at_ps, step)| at_ps < step.extent.begin_ps())
     };

@@ -84,10 +84,11 @@ pub(super) fn idle_devices(reports: &Reports) -> Option<Finding> {
     let active = reports.ops.active_devices();
     let idle_ps: u128 = active.clone().filter_map(|device| device.idle_ps()).map(u128::from).sum();
     let span_ps: u128 = active.clone().filter_map(|device| device.span_ps).map(u128::from).sum();
-    // A job's start is over once its steps run.
-    let warm_up_ps: u128 = reports.gaps.iter().map(|device| device.warm_up_ps).sum();
-    let [idle_ps, span_ps] = [idle_ps, span_ps].map(|time_ps| time_ps.saturating_sub(warm_up_ps));
     let devices = Some(active.count() as u128).filter(|&devices| devices > 0)?;
+    // A job's start is over once its steps run without compiling.
+    let before_steps_ps: u128 = reports.gaps.iter().map(|device| device.warm_up_ps).sum();
+    let warm_up_ps = before_steps_ps + devices * warm_up_waits_ps(reports.steps);
+    let [idle_ps, span_ps] = [idle_ps, span_ps].map(|time_ps| time_ps.saturating_sub(warm_up_ps));
     let cause = main_cause(reports.gaps.iter(), is_own_work).filter(|cause| cause.is_much_of(idle_ps / devices));
     let is_costly =
         cause.as_ref().is_some_and(|cause| (cause.time_ps * devices) as f64 >= WASTE_SHARE * span_ps as f64);
@@ -106,6 +107,16 @@ pub(super) fn idle_devices(reports: &Reports) -> Option<Finding> {
     let is_unrecorded = (unrecorded_ps(reports.gaps) * devices) as f64 > MOSTLY_SHARE * idle_ps as f64;
     let bound = if is_unrecorded { Some(StepBound::Class(Activity::Idle)) } else { bound };
     finding(Problem::IdleDevices { share, bound, cause }, idle_ps / devices)
+}
+
+/// How long the mean device waits for the host in the steps that warm up.
+fn warm_up_waits_ps(steps: &StepReport) -> u128 {
+    let waits_ps = |step| {
+        let times = steps.times(step);
+        let whole = times.breakdown.plus(&times.gap);
+        StepBound::sum_ps(&HOST_BOUNDS, &whole) + u128::from(whole.of(Activity::Compile))
+    };
+    steps.steps.iter().filter(|step| step.is_warm_up).map(waits_ps).sum()
 }
 
 /// Input, compilation and launches have findings of their own.

@@ -199,10 +199,7 @@ fn in_order_of_markers(signals: &Signals, device: usize, schedule: &Schedule) ->
     let names = signals.module_names();
     let first_ps = schedule.steps.first()?.span.begin_ps();
     let mut rounds =
-        find_kinds(&signals.runs[device], |module| names.describe(module), |name| names.is_named_step(name))
-            .into_iter()
-            .next()?
-            .rounds;
+        find_kinds(&signals.runs[device], |module| names.describe(module), &names.names).into_iter().next()?.rounds;
     rounds.retain(|round| round.span.begin_ps() >= first_ps);
     let are_caused =
         schedule.steps.iter().zip(&rounds).all(|(step, round)| step.span.begin_ps() <= round.span.begin_ps());

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 
 use super::Signals;
 use super::markers::from_markers;
-use crate::convert::steps::names::{Purpose, VARIANT_SIGN, is_named_step};
+use crate::convert::steps::names::{Purpose, VARIANT_SIGN};
 use crate::convert::steps::rhythm::find_kinds;
 use crate::convert::steps::schedule::Schedule;
 use crate::convert::steps::{Basis, StepSource};
@@ -15,7 +15,7 @@ pub(super) fn repeated_calls(signals: &mut Signals) -> Result<Option<Schedule>> 
     let calls = signals.with_role(|role| role == Role::Call);
     let (names, runs) = number_functions(&calls);
     let purposes: Vec<Purpose> = names.iter().map(|name| Purpose::of(name)).collect();
-    let kinds = find_kinds(&runs, |name| (name, purposes[name as usize]), |name| is_named_step(&names[name as usize]));
+    let kinds = find_kinds(&runs, |name| (name, purposes[name as usize]), &names);
     let Some(main) = kinds.first() else { return Ok(None) };
     let mut rounds: Vec<_> = kinds.iter().flat_map(|kind| kind.rounds.iter().map(|round| (round, kind.name))).collect();
     rounds.sort_by_key(|(round, _)| round.span);

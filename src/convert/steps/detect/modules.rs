@@ -35,7 +35,7 @@ pub(super) fn repeated_modules(signals: &mut Signals) -> Result<Option<Schedule>
     let all_ps: f64 = signals.runs.iter().flatten().map(|run| run.span.duration_ps() as f64).sum();
     let keeps_runs = signals.keeps_runs;
     let find = |runs: &mut Vec<ModuleRun>| {
-        let kinds = find_kinds(runs, |module| names.describe(module), |name| names.is_named_step(name));
+        let kinds = find_kinds(runs, |module| names.describe(module), &names.names);
         if !kinds.is_empty() && !keeps_runs {
             *runs = Vec::new();
         }

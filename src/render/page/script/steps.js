@@ -5,9 +5,12 @@ const MOST_BAR_PIXELS = 220;
 whenPresent("step-chart", (place) => {
   const { bars, perBar, areNumbered } = data.steps;
   const totalOf = (bar) => bar.parts.reduce((sum, time) => sum + time, 0);
-  const top = Math.max(...bars.map(totalOf), 1);
+  // A warm-up can take a hundred times as long as a step, so it does not set the scale.
+  const warm = bars.filter((bar) => bar.remark !== "warm-up");
+  const usual = warm.length ? warm : bars;
+  const top = Math.max(...usual.map(totalOf), 1);
   const words = readout();
-  let current = bars.indexOf(bars.reduce((slowest, bar) => (totalOf(bar) > totalOf(slowest) ? bar : slowest)));
+  let current = bars.indexOf(usual.reduce((slowest, bar) => (totalOf(bar) > totalOf(slowest) ? bar : slowest)));
 
   function choose(nth) {
     const bar = bars[nth];
@@ -15,7 +18,7 @@ whenPresent("step-chart", (place) => {
     place.querySelectorAll(".bar").forEach((node, own) => node.classList.toggle("current", own === nth));
     const parts = bar.parts.map((time, kind) => time > 0 && `${classWords(kind)} ${timeWords(time)}`).filter(Boolean);
     const gap = totalOf(bar) - bar.duration;
-    const remark = bar.isCutOff ? ", cut off" : bar.isOutlier ? ", an outlier" : "";
+    const remark = bar.remark ? ` (${bar.remark})` : "";
     words.textContent = `${text(bar.name)}${remark}: ${timeWords(bar.duration)}${gap > 0 ? ` and a gap of ${timeWords(gap)}` : ""}. Of that, ${parts.join(", ")}.`;
   }
 
@@ -26,14 +29,14 @@ whenPresent("step-chart", (place) => {
 
   function draw({ width, height }) {
     const pitch = Math.min(width / bars.length, MOST_BAR_PIXELS);
-    const yOf = (time) => height * (1 - time / top);
+    const yOf = (time) => height * Math.max(1 - time / top, 0);
     const column = (bar, nth) => {
       let below = 0;
       const part = (time, kind) => {
         below += time;
         return time > 0 && shape("rect", { x: (nth + 0.1) * pitch, width: 0.8 * pitch, y: yOf(below), height: (height * time) / top, fill: classColor(kind) });
       };
-      const classes = ["bar", nth === current && "current", bar.isCutOff && "cut-off"].filter(Boolean).join(" ");
+      const classes = ["bar", nth === current && "current", bar.isLeftOut && "left-out"].filter(Boolean).join(" ");
       const target = shape("rect", { class: "target", x: nth * pitch, width: pitch, height });
       return shape("g", { class: classes, onpointerenter: () => choose(nth), onclick: () => open(nth) }, target, bar.parts.map(part));
     };
