@@ -121,11 +121,11 @@ pub(crate) fn wording(problem: &Problem) -> Wording {
         ),
         Problem::HostSync => (
             "host-sync",
-            "the host waits for a result in every step, as for float(loss) or print, and so cannot prepare the next; fetch it less often".into(),
+            "the host waits for a result in every step, as for float(loss) or print, and so cannot prepare the next; fetch it less often, or after starting the next step".into(),
             "op-stats --by event --filter asarray",
         ),
         Problem::ExposedCommunication { share } => {
-            ("exposed-communication", format!("collectives run with no compute beside them {} of the time", percent(share)), "step-events --by device")
+            ("exposed-communication", format!("collectives run with no compute beside them {} of the time; send less, or give each device more work in a step", percent(share)), "step-events --by device")
         }
         Problem::CopiesInSteps { share, largest } => (
             "large-copies",

@@ -172,3 +172,19 @@ fn a_marker_that_names_a_module_picks_its_runs_and_not_its_compiler_passes() {
         assert_eq!(crate::support::columns(&report, &["duration_ps"]), serde_json::json!([[90 * US]; 4].to_vec()));
     }
 }
+
+#[test]
+fn stalls_that_record_nothing_are_found_and_not_blamed_on_fetching_the_loss() {
+    let mut profile = SpaceBuilder::new();
+    let mut start_us = 0;
+    for step in 0..40 {
+        let mut thread = profile.host().line(1, "python");
+        thread.event("train", start_us * US, 1000 * US).stat(StepNum, step);
+        thread.event("np.asarray(jax.Array)", (start_us + 20) * US, 970 * US);
+        profile.gpu(0).line(1, "Stream").event("matmul", (start_us + 10) * US, 980 * US);
+        start_us += if step % 20 == 10 { 6000 } else { 1000 };
+    }
+    let report = json_of(&profile, &["inspect", "--diagnose"]);
+    assert_eq!(rules(&report), ["idle-devices"]);
+    assert_contains(&report["findings"][0]["evidence"].to_string(), "--python-tracer-level 1");
+}

@@ -4,6 +4,8 @@ const EVALUATION_WORDS: [&str; 9] =
     ["eval", "evaluate", "evaluation", "val", "valid", "validate", "validation", "test", "testing"];
 const METRICS_WORDS: [&str; 2] = ["metric", "metrics"];
 const SET_UP_WORDS: [&str; 6] = ["init", "initialize", "initializer", "seed", "normal", "uniform"];
+/// JAX's own modules that fill an array, or load one.
+const SET_UP_MODULES: [&str; 3] = ["jit_broadcast_in_dim", "jit_convert_element_type", "jit_stage"];
 /// What tells a further graph of a function from the first.
 pub(super) const VARIANT_SIGN: char = '#';
 
@@ -36,9 +38,10 @@ pub(super) fn is_named_step(name: &str) -> bool {
     words(name).any(|word| word.eq_ignore_ascii_case("step"))
 }
 
-/// Whether a name is that of what makes a model's first weights.
+/// Whether a name is that of what makes or loads a model's first weights.
 pub(super) fn is_named_set_up(name: &str) -> bool {
-    words(name).any(|word| SET_UP_WORDS.iter().any(|wanted| word.eq_ignore_ascii_case(wanted)))
+    SET_UP_MODULES.contains(&name)
+        || words(name).any(|word| SET_UP_WORDS.iter().any(|wanted| word.eq_ignore_ascii_case(wanted)))
 }
 
 /// Words end at anything but a letter, and before a capital that follows a small letter.

@@ -18,6 +18,8 @@ pub(super) fn recompilation(reports: &Reports) -> Option<Finding> {
     let is_in_warm_up = |function: &FunctionTime| {
         function.last_compiled_ps.zip(first_step).is_some_and(|(at_ps, step)| at_ps < step.extent.begin_ps())
     };
+    // A capture of the job's start has every first compilation. Earlier calls then only worked out shapes, as Keras's do.
+    let has_start = reports.functions.iter().any(|function| is_in_warm_up(function) && !function.is_compiled_when_warm);
     let repeats = reports.functions.iter().filter(|function| !is_in_warm_up(function)).filter_map(|function| {
         let traced = &function.modes[CallMode::Traced as usize];
         let (compilations, compile_ps) = function.compilations.unwrap_or_default();
@@ -25,8 +27,9 @@ pub(super) fn recompilation(reports: &Reports) -> Option<Finding> {
         // One compilation on each host may be the first, unless the function has run before or counts more.
         // Several anonymous functions share a name, and each has its first time.
         let first_calls = if is_anonymous(&function.name) { hosts.max(function.calls().count / 2) } else { hosts };
-        let is_again = calls > first_calls
-            || (calls > 0 && (function.is_compiled_when_warm || function.tracing_count > Some(FIRST_TRACES)));
+        let has_run_before = function.is_compiled_when_warm && !has_start;
+        let is_again =
+            calls > first_calls || (calls > 0 && (has_run_before || function.tracing_count > Some(FIRST_TRACES)));
         is_again.then_some((traced.self_ps.max(compile_ps), calls, &function.name))
     });
     let (time_ps, calls, function) = repeats.max()?;

@@ -1,6 +1,6 @@
 //! The rules on devices that wait for the host.
 
-use super::{Finding, LARGE_SHARE, Problem, Reports, WASTE_SHARE, finding, waste, waste_in};
+use super::{Finding, LARGE_SHARE, Problem, Reports, WASTE_SHARE, finding, waste_in};
 use crate::convert::findings::idle::{IdleCause, main_cause, unrecorded_ps};
 use crate::convert::gaps::Reason;
 use crate::convert::ops::{Group, GroupKey, group_ops};
@@ -16,6 +16,8 @@ const LAUNCH_SHARE: f64 = 0.2;
 const MANY_MODULES: usize = 10;
 /// One op that JAX runs by itself becomes a module of this many instructions at most.
 const OPS_IN_ONE_OP_MODULE: u64 = 2;
+/// A wait for the host that is longer than this many steps is a stall, and no jitter.
+const STEPS_IN_STALL: u128 = 3;
 /// What the devices wait for the host in, other than its input and its compiler.
 const HOST_BOUNDS: [StepBound; 3] = [
     StepBound::Class(Activity::KernelLaunch),
@@ -41,11 +43,11 @@ pub(super) fn launch_bound(reports: &Reports) -> Option<Finding> {
 /// JAX compiles each op that is not under `jit` as a module of its own.
 pub(super) fn op_by_op(reports: &Reports) -> Option<Finding> {
     let summary = reports.steps.summary()?;
-    let (usual_ps, share) = usual_wait_for_host(reports.steps, summary).filter(|(_, share)| *share >= WASTE_SHARE)?;
+    let (usual_ps, share) = usual_waits_for_host(reports.steps, summary)?;
     let other_cause = main_cause(reports.gaps.iter(), is_own_work).filter(|cause| !is_between_ops(cause, summary));
     let host_ps =
         StepBound::sum_ps(&HOST_BOUNDS, &summary.time).saturating_sub(other_cause.map_or(0, |cause| cause.time_ps));
-    let time_ps = (usual_ps * summary.steps as u128).min(host_ps);
+    let time_ps = usual_ps.min(host_ps);
     let is_one_op = |module: &&Group| {
         module.name.is_some() && module.ops <= OPS_IN_ONE_OP_MODULE && module.time.occurrences >= summary.steps as u64
     };
@@ -58,24 +60,37 @@ pub(super) fn is_between_ops(cause: &IdleCause, summary: &Summary) -> bool {
     cause.usual_wait_ps * (MANY_MODULES * summary.steps) as f64 <= cause.time_ps as f64
 }
 
-/// How long the devices wait for the host in the median step, and what part of it that is. A stall in one step has
-/// another cause than what all steps have in common.
-fn usual_wait_for_host(steps: &StepReport, summary: &Summary) -> Option<(u128, f64)> {
-    let mut waits = Vec::new();
-    for step in steps.steps.iter().filter(|step| summary.covers(step)) {
+/// For each step of a summary with its gap, how long the devices wait for the host, and how long it takes.
+fn waits_for_host(steps: &StepReport, summary: &Summary) -> Vec<(u128, u64)> {
+    let wait = |step| {
         let times = steps.times(step);
         let whole = times.breakdown.plus(&times.gap);
-        waits.push((StepBound::sum_ps(&HOST_BOUNDS, &whole), whole.total_ps()));
-    }
+        (StepBound::sum_ps(&HOST_BOUNDS, &whole), whole.total_ps())
+    };
+    steps.steps.iter().filter(|step| summary.covers(step)).map(wait).collect()
+}
+
+/// How long the devices would wait for the host if all steps were like the median one, and what part of that one it
+/// is, if that is worth a finding. A stall in some steps has another cause than what all steps have in common.
+fn usual_waits_for_host(steps: &StepReport, summary: &Summary) -> Option<(u128, f64)> {
+    let mut waits = waits_for_host(steps, summary);
     let middle = waits.len().checked_sub(1)? / 2;
     let (wait_ps, whole_ps) = *waits.select_nth_unstable(middle).1;
-    Some((wait_ps, wait_ps as f64 / whole_ps.max(1) as f64))
+    let all_ps = (wait_ps * summary.steps as u128).min(StepBound::sum_ps(&HOST_BOUNDS, &summary.time));
+    Some((all_ps, wait_ps as f64 / whole_ps.max(1) as f64)).filter(|(_, share)| *share >= WASTE_SHARE)
+}
+
+/// The part of the steps' time in which the devices wait for the host for as long as several steps take.
+fn stalled_share(steps: &StepReport, summary: &Summary) -> f64 {
+    let least_ps = STEPS_IN_STALL * u128::from(summary.median_period_ps.unwrap_or(0).max(summary.median_ps));
+    let waits_ps = waits_for_host(steps, summary).into_iter().map(|(wait_ps, _)| wait_ps);
+    waits_ps.filter(|&wait_ps| wait_ps > least_ps).sum::<u128>() as f64 / summary.time.total_ps().max(1) as f64
 }
 
 /// The time at stake is the host's own, which could overlap the wait.
 pub(super) fn host_sync(reports: &Reports) -> Option<Finding> {
     let summary = reports.steps.summary().filter(|summary| reports.fetches.count >= summary.steps)?;
-    let (host_ps, _) = waste(Some(summary), &HOST_BOUNDS)?;
+    let (host_ps, _) = usual_waits_for_host(reports.steps, summary)?;
     let time_ps = host_ps.min(reports.fetches.total_ps);
     finding(Problem::HostSync, time_ps).filter(|_| time_ps as f64 >= WASTE_SHARE * summary.time.total_ps() as f64)
 }
@@ -92,7 +107,10 @@ pub(super) fn idle_devices(reports: &Reports) -> Option<Finding> {
     let cause = main_cause(reports.gaps.iter(), is_own_work).filter(|cause| cause.is_much_of(idle_ps / devices));
     let is_costly =
         cause.as_ref().is_some_and(|cause| (cause.time_ps * devices) as f64 >= WASTE_SHARE * span_ps as f64);
-    let share = Some(idle_ps as f64 / span_ps as f64).filter(|share| *share >= LARGE_SHARE || is_costly)?;
+    let has_stalls =
+        reports.steps.summary().is_some_and(|summary| stalled_share(reports.steps, summary) >= WASTE_SHARE);
+    let share =
+        Some(idle_ps as f64 / span_ps as f64).filter(|share| *share >= LARGE_SHARE || is_costly || has_stalls)?;
     let causes = HOST_BOUNDS.into_iter().chain([
         StepBound::Peers,
         StepBound::Class(Activity::Input),
