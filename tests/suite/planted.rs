@@ -7,7 +7,7 @@ use xprof::xplane::SpaceBuilder;
 use xprof::xplane::StatType::StepNum;
 
 use crate::steps::kinds;
-use crate::support::{US, columns, json, run_of, stdout};
+use crate::support::{US, columns, json, json_of, run_of, stdout};
 
 const MS: f64 = 1e9;
 
@@ -137,6 +137,20 @@ fn the_start_of_a_healthy_job_is_no_step_no_finding_and_nothing_to_gate() {
     }
     for report in reports(&["start"], &["inspect", "--diagnose"]) {
         assert_eq!(report["findings"], json!([]));
+    }
+}
+
+#[test]
+fn a_capture_that_begins_with_its_first_step_has_no_warm_up() {
+    for (lead_us, is_warm_up) in [(100, false), (50_000, true)] {
+        let mut profile = SpaceBuilder::new();
+        for step in 0..10 {
+            let start_ps = (lead_us + 1000 * step) * US;
+            profile.host().line(1, "python").event("train", start_ps, 1000 * US).stat(StepNum, step);
+            profile.host().line(2, "worker").event("dense:MatMul", start_ps + 800 * US, 100 * US);
+        }
+        profile.host().line(1, "python").event("backend_compile", lead_us * US + 1, 700 * US);
+        assert_eq!(json_of(&profile, &["step-events"])["rows"][0]["warm_up"], is_warm_up, "{lead_us}");
     }
 }
 

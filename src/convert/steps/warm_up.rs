@@ -10,9 +10,14 @@ use crate::timeline::Activity;
 const MOST_WARM_UP_STEPS: usize = 2;
 /// Tracing and the first touch of memory can take the rest of such a step.
 const LEAST_COMPILE_SHARE: f64 = 0.3;
+/// A program that starts its capture less than this (10 ms) before a step has itself chosen the steps that count.
+const LEAST_START_UP_PS: i64 = 10_000_000_000;
 
-/// The indices of the first few complete steps of each kind.
+/// The indices of the first few complete steps of each kind, if the capture can hold the start of the job.
 pub(super) fn first_steps(steps: &[Step]) -> Vec<Vec<usize>> {
+    if steps.first().is_none_or(|first| first.extent.begin_ps() < LEAST_START_UP_PS) {
+        return Vec::new();
+    }
     let mut by_kind = HashMap::<&str, Vec<usize>>::default();
     for step in steps.iter().filter(|step| !step.is_partial) {
         let first = by_kind.entry(&step.kind).or_default();
