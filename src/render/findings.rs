@@ -124,7 +124,12 @@ pub(crate) fn wording(problem: &Problem) -> Wording {
             "the host waits for a result in every step, as for float(loss) or print, and so cannot prepare the next; fetch it less often, or after starting the next step".into(),
             "op-stats --by event --filter asarray",
         ),
-        Problem::ExposedCommunication { share } => {
+        Problem::ExposedCommunication { share, devices, group_size } if devices < group_size => (
+            "exposed-communication",
+            format!("collectives run with no compute beside them {} of the time, which may be a wait for a late device: this covers only {devices} of the {group_size} in their group. Read the profiles of all hosts together to tell; if none is late, send less", percent(share)),
+            "op-stats --by collective",
+        ),
+        Problem::ExposedCommunication { share, .. } => {
             ("exposed-communication", format!("collectives run with no compute beside them {} of the time; send less, or give each device more work in a step", percent(share)), "step-events --by device")
         }
         Problem::CopiesInSteps { share, largest } => (

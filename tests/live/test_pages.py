@@ -1,5 +1,6 @@
 """The pages in Chromium, with real clicks, keys and touches."""
 
+import json
 import os
 import shutil
 
@@ -91,6 +92,18 @@ class Report(Browser):
         expect(page.locator(".chosen")).to_contain_text("GPU:0")
         page.get_by_label("Search the timeline").fill("%all-reduce-start")
         expect(page.locator("#timeline [role=status]")).to_contain_text("of 8, 920 µs in all")
+
+    def test_the_timeline_opens_on_work_that_is_a_sliver_of_the_capture(self):
+        trace = self.folder / "trace.json"
+        event = {"ph": "X", "pid": 1, "tid": 1}
+        steps = [{**event, "name": "train", "ts": 1000 * nth, "dur": 900, "args": {"step_num": nth}} for nth in range(5)]
+        host = {"ph": "M", "pid": 1, "name": "process_name", "args": {"name": "/host:CPU"}}
+        stop = {**event, "name": "stop_trace", "ts": 5000, "dur": 1_000_000}
+        trace.write_text(json.dumps({"traceEvents": [host, *steps, stop]}))
+        page = self.open("export", trace)
+        self.assertLess(length(page), 10 * MS)
+        page.get_by_text("Whole run").click()
+        self.assertGreater(length(page), 1000 * MS)
 
     def test_a_finding_leads_to_its_longest_wait(self):
         page = self.open("export", JOB)

@@ -53,6 +53,12 @@ fn each_rule_fires_alone_on_its_fault() {
     fetching_once.host().line(1, "main").event("np.asarray(jax.Array)", 0, 800 * US);
     let mut no_data = SpaceBuilder::new();
     no_data.gpu(0);
+    let [mut only_markers, mut untraced] = [(); 2].map(|()| SpaceBuilder::new());
+    for step in 0..4 {
+        only_markers.host().line(1, "main").event("train", 1000 * step * US, 1000 * US).stat(StepNum, step);
+        untraced.host().line(1, "main").event("dense:MatMul", 1000 * step * US, 100 * US);
+    }
+    untraced.gpu(0);
     let tpu = |flops, bytes| {
         let mut profile = SpaceBuilder::new();
         let plane = profile.tpu(0);
@@ -73,6 +79,8 @@ fn each_rule_fires_alone_on_its_fault() {
         (full, "memory-nearly-full"),
         (unused, "unused-devices"),
         (no_data, "no-device-data"),
+        (untraced, "no-device-data"),
+        (only_markers, "unrecorded-time"),
         (job([500; 2], ""), "idle-devices"),
         (job([500; 2], "IteratorGetNext"), "input-bound"),
         (job([500; 2], "KernelLaunch"), "launch-bound"),

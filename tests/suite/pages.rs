@@ -92,3 +92,11 @@ fn a_comparison_is_a_page_with_the_gate_s_exit_code() {
     let page = std::fs::read_to_string(path).unwrap();
     assert!(page.contains("<p class='banner inconclusive'>") && page.contains("<i class=threshold"));
 }
+
+#[test]
+fn lost_events_are_told_before_the_findings() {
+    let mut profile = SpaceBuilder::new();
+    profile.tpu(0).stat(DroppedTraces, 4321).line(3, "XLA Ops").event("fusion", 0, US);
+    let page = page_of(&profile, &[]);
+    assert!(page.find("dropped 4,321 events").unwrap() < page.find("No rule found").unwrap());
+}

@@ -81,6 +81,9 @@ fn the_late_one_of_three_ranks_is_the_straggler() {
     for report in reports(&ranks, &["inspect", "--diagnose"]) {
         assert_eq!(report["findings"][0]["rule"], "straggler");
     }
+    for report in reports(&ranks[..1], &["inspect", "--diagnose"]) {
+        assert!(report["findings"][0]["evidence"].as_str().unwrap().contains("only 1 of the 3"), "{report}");
+    }
 }
 
 #[test]

@@ -35,7 +35,7 @@ pub enum Problem {
     LaunchBound { share: f64, has_kernels: bool },
     OpByOp { share: f64, modules: usize },
     HostSync,
-    ExposedCommunication { share: f64 },
+    ExposedCommunication { share: f64, devices: u64, group_size: u64 },
     CopiesInSteps { share: f64, largest: Activity },
     CopyOps { share: f64, slowest: String },
     MemoryBound { share: f64, slowest: String },

@@ -137,12 +137,30 @@ pub(super) fn own_scopes(name: &str) -> Vec<&str> {
         let again = scopes.iter().rposition(|scope| Some(*scope) == forward).filter(|&again| again > first);
         scopes.drain(first..again.unwrap_or(first));
     }
-    scopes
-        .into_iter()
-        .flat_map(|scope| unwrapped(scope).split('/'))
-        .filter(|scope| is_own(scope))
-        .take(MAX_DEPTH)
-        .collect()
+    let has_inner_graphs = scopes.iter().any(|scope| is_inlined_call(scope) || without_number(scope) == "gradients");
+    let places = (0..scopes.len()).filter(|&place| scopes.get(place + 1).is_none_or(|next| !is_inlined_call(next)));
+    let own = places.flat_map(|place| unwrapped(scopes[place]).split('/')).filter(|scope| is_own(scope));
+    let own: Vec<&str> = own.take(MAX_DEPTH).collect();
+    if has_inner_graphs { without_restarts(&own) } else { own }
+}
+
+/// TensorFlow puts a scope such as `_697` after the `body`, `then` or `else` whose function it inlines.
+fn is_inlined_call(scope: &str) -> bool {
+    scope.len() > 1 && scope.starts_with('_') && without_number(scope).is_empty()
+}
+
+/// The names within a TensorFlow loop, branch or gradient start again with the whole path that led there.
+fn without_restarts<'n>(mut rest: &[&'n str]) -> Vec<&'n str> {
+    let mut path = Vec::new();
+    while let [scope, later @ ..] = rest {
+        if let Some(after_restart) = rest.strip_prefix(path.as_slice()).filter(|_| !path.is_empty()) {
+            rest = after_restart;
+        } else {
+            path.push(*scope);
+            rest = later;
+        }
+    }
+    path
 }
 
 /// `encoder` for `transpose(jvp(encoder))`.
@@ -162,7 +180,7 @@ fn unwrapped(mut scope: &str) -> &str {
 fn is_own(scope: &str) -> bool {
     let is_branch = scope.starts_with("branch_") && scope.ends_with("_fun");
     // JAX makes a scope of the formula of each einsum, and old TensorFlow one of each gradient.
-    let is_made_up = is_branch || scope.contains("->") || scope.ends_with("_grad");
+    let is_made_up = is_branch || scope.contains("->") || scope.ends_with("_grad") || is_inlined_call(scope);
     let without_parameters = scope.split('[').next().unwrap_or(scope);
     !scope.is_empty() && !is_made_up && !WRAPPERS.contains(&without_number(without_parameters))
 }
@@ -182,6 +200,16 @@ mod tests {
             ("jit(f)/vmap(jit(g))/transpose[permutation=(1, 0)]", Phase::Other, ""),
             ("gradient_tape/model/dense/MatMul_1", Phase::Backward, "model/dense"),
             ("training/gradients_1/dense/MatMul_grad/MatMul", Phase::Backward, "training/dense"),
+            ("m/lstm_2/while/body/_697/m/lstm_2/while/cell/split", Phase::Other, "m/lstm_2/cell"),
+            ("m/drop/cond/then/_3/m/drop/cond/mask/Mul", Phase::Other, "m/drop/mask"),
+            ("m/rnn/while/body/_1/cell/MatMul", Phase::Other, "m/rnn/cell"),
+            (
+                "gradient_tape/m/rnn/while/m/rnn/while_grad/body/_22/gradient_tape/m/rnn/while/gradients/m/rnn/while/\
+                 cell/MatMul_grad/MatMul",
+                Phase::Backward,
+                "m/rnn/cell",
+            ),
+            ("jit(f)/block/block/then/add", Phase::Other, "block/block/then"),
         ] {
             assert_eq!((Phase::of(name, "fusion"), own_scopes(name).join("/")), (phase, scopes.into()), "{name}");
         }

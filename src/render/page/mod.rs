@@ -16,7 +16,9 @@ use super::findings::wording;
 use super::html::escape;
 use super::views::trees::Layout;
 use super::{Block, Per, Profile, units, views, worded};
-use crate::convert::{Activity, Branch, Diagnosis, Finding, MOST_DEPTH, Overview, Problem, Share, hosts_of, layers};
+use crate::convert::{
+    Activity, Branch, Diagnosis, Finding, MOST_DEPTH, Note, Overview, Problem, Share, hosts_of, layers,
+};
 use markup::{Section, html_of, sentence, top_of, with_code, write_document};
 use strings::Strings;
 
@@ -80,14 +82,18 @@ fn findings(diagnosis: &Diagnosis, profile: &Profile) -> String {
             escape(&profile.command(words.command))
         )
     };
-    match diagnosis.findings.as_slice() {
+    let losses = diagnosis.ops.notes.iter().filter(|note| matches!(note, Note::DroppedEvents { .. })).take(1);
+    let banners: String =
+        losses.map(|note| format!("<p class=banner>{}.</p>", sentence(&worded(note, profile)))).collect();
+    let verdict = match diagnosis.findings.as_slice() {
         [] if diagnosis.inventory.planes.iter().all(|plane| plane.events == 0) => {
             let notes = diagnosis.inventory.notes.iter().take(1).map(|note| sentence(&worded(note, profile)));
             format!("<p class=banner>There is nothing to judge: {}.</p>", notes.collect::<String>())
         }
         [] => "<p>No rule found a problem.</p>".into(),
         all => format!("<ol class=cards>{}</ol>", all.iter().map(card).collect::<String>()),
-    }
+    };
+    banners + &verdict
 }
 
 fn notes(diagnosis: &Diagnosis, profile: &Profile) -> Result<String> {
@@ -177,7 +183,7 @@ fn sections(overview: &Overview, layers: &[Branch<Share>], data: &Value, profile
         ),
         ("Stacks", chart("flame-graph", &data["flames"])),
         (
-            if overview.collectives.is_empty() { "Copies" } else { "Collectives" },
+            if overview.collectives.is_empty() { "Transfers" } else { "Collectives" },
             top_of(
                 views::collectives::by_collective(ops, &overview.collectives, per),
                 MOST_ROWS,

@@ -23,7 +23,7 @@ pub(crate) fn by_gap<'r>(stats: &'r OpStats, gaps: &'r [Gap], per: Per) -> Repor
             .shown("Longest", Unit::Time),
         column("start_ps", |gap: &Gap| gap.longest.start_ps).shown("At", Unit::Instant).droppable(3),
         column("after_step", |gap: &Gap| gap.longest.after_step).shown("After step", Unit::Plain).droppable(1),
-        column("before_op", |gap: &Gap| &gap.longest.before_op).shown("Before op", Unit::Name).placed(1).droppable(4),
+        column("before_op", |gap: &Gap| &gap.longest.before_op).shown("Before op", Unit::Name).placed(3).droppable(4),
         column("host", |gap: &Gap| &*gap.longest.host),
         column("device", |gap: &Gap| gap.longest.device.as_ref().map(DeviceId::name)),
     ];

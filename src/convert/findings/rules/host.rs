@@ -148,7 +148,12 @@ pub(super) fn host_without_devices(reports: &Reports) -> Option<Finding> {
     let whole_ps =
         reports.inventory.planes.iter().filter_map(|plane| plane.timespan).reduce(Timespan::hull)?.duration_ps();
     let share = |time_ps: u128| time_ps as f64 / whole_ps as f64;
-    let unrecorded_ps = unrecorded_ps(reports.gaps);
+    // Without any op there is no gap between ops, and only the steps tell what time is missing.
+    let in_steps_ps = |summary: &Summary| StepBound::sum_ps(&[StepBound::Class(Activity::Idle)], &summary.time);
+    let unrecorded_ps = match reports.steps.summary() {
+        Some(summary) if reports.ops.ops.is_empty() => in_steps_ps(summary).max(unrecorded_ps(reports.gaps)),
+        _ => unrecorded_ps(reports.gaps),
+    };
     match main_cause(reports.gaps.iter(), is_own_work) {
         Some(cause) if share(cause.time_ps) >= LARGE_SHARE && cause.time_ps >= unrecorded_ps => {
             let time_ps = cause.time_ps;

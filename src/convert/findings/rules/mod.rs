@@ -83,6 +83,9 @@ pub(super) fn of_reports(reports: &Reports) -> Vec<Finding> {
     // That ops are limited by memory says less than why they move so much.
     let is_explained = reports.lints.iter().any(|lint| lint.time_share >= Some(LARGE_SHARE));
     findings.retain(|finding| !(is_explained && matches!(finding.problem, Problem::MemoryBound { .. })));
+    // What the host does not record is then likely its wait for the devices that were not recorded.
+    let lacks_devices = findings.iter().any(|finding| matches!(finding.problem, Problem::NoDeviceData { .. }));
+    findings.retain(|finding| !(lacks_devices && matches!(finding.problem, Problem::UnrecordedTime { .. })));
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.rank()));
     // More devices help only once the job makes use of those that it has.
     let steps = reports.steps.steps.iter().map(|step| step.extent).reduce(Timespan::hull);

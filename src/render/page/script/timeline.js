@@ -7,15 +7,22 @@ const LEAST_VIEW = 1000;
 const DRAG_PIXELS = 5;
 const REACH_PIXELS = 4;
 const MOST_TIMELINE_PIXELS = 560;
+// Work that takes less of the capture than this is a sliver, so the timeline opens on it.
+const SLIVER_SHARE = 0.05;
+
+const hullOf = (spans) => ({
+  start: spans.reduce((least, span) => Math.min(least, span.start), Infinity),
+  end: spans.reduce((most, span) => Math.max(most, span.end), -Infinity),
+});
 
 const timeline = whenPresent("timeline", (place) => {
   const lanes = readLanes();
   const rows = lanes.flatMap((lane) => lane.rows).filter((row) => row.length);
   const marks = rows.flat();
-  const whole = {
-    start: marks.reduce((least, mark) => Math.min(least, mark.start), Infinity),
-    end: marks.reduce((most, mark) => Math.max(most, mark.end), -Infinity),
-  };
+  const whole = hullOf(marks);
+  const steps = data.steps.bars.map((bar) => ({ start: bar.start, end: bar.start + bar.duration }));
+  const work = hullOf([...marks.filter((mark) => mark.lane.isDevice), ...steps]);
+  const isSliver = work.end > work.start && work.end - work.start < SLIVER_SHARE * (whole.end - whole.start);
   const view = { ...whole, scroll: 0, width: 1, height: 1 };
   const state = { selected: null, matches: null };
   const allPixels = AXIS_HEIGHT + lanes.at(-1).bottom;
@@ -199,7 +206,7 @@ const timeline = whenPresent("timeline", (place) => {
     leftOut.length > 0 && aside(`There is no lane for ${leftOut.join(", ")}. --host and --device choose what a page has.`),
   ]);
   select(null);
-  showAround(whole, 0.02);
+  showAround(isSliver ? work : whole, isSliver ? 0.1 : 0.02);
   new ResizeObserver(resize).observe(scroller);
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", paintSoon);
 
