@@ -105,7 +105,12 @@ impl Window {
 
     pub(super) fn from_record(record: &slice_record::Window, shift_ps: i64) -> Self {
         let spans = |edges_ps: &[i64], shift_ps| {
-            edges_ps.chunks_exact(2).map(|edges| Timespan::between(edges[0], edges[1]).shifted(shift_ps)).collect()
+            edges_ps
+                .as_chunks()
+                .0
+                .iter()
+                .map(|&[begin_ps, end_ps]| Timespan::between(begin_ps, end_ps).shifted(shift_ps))
+                .collect()
         };
         let mut window = Self::new(spans(&record.edges_ps, shift_ps));
         for (&lane, edges) in &record.lanes {

@@ -133,7 +133,7 @@ impl Layout {
             match role_of(key.cast_signed()) {
                 StatRole::Value(place) => {
                     let (_, value_end) = varint(stats, tag_at + 1).filter(|_| matches!(stats[tag_at], 0x18 | 0x20))?;
-                    values.push((Some(tag_at as u16 + 1).filter(|_| value_end == end)?, place));
+                    values.push(((value_end == end).then_some(tag_at as u16 + 1)?, place));
                     fixed_mask[tag_at + 1..end].fill(0x80);
                 }
                 role => {

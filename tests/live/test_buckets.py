@@ -203,7 +203,7 @@ class Azure(AnyBucket, Case):
         start = (
             f'AZURITE_ACCOUNTS=account:{SECRET} exec "$0" --blobHost 127.0.0.1 --blobPort "$1" "${{@:2}}" >/dev/null'
         )
-        flags = ("--inMemoryPersistence", "--skipApiVersionCheck", "--silent")
+        flags = ("--inMemoryPersistence", "--skipApiVersionCheck", "--silent", "--disableTelemetry")
         server = listening(lambda port: ["bash", "-c", start, os.environ["XPROF_AZURITE"], port, *flags])
         cls.endpoint = f"{cls.enterClassContext(server)}/account"
         connection = f"AccountName=account;AccountKey={SECRET};BlobEndpoint={cls.endpoint}"

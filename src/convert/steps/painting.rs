@@ -55,14 +55,14 @@ pub(super) struct Background {
 impl Background {
     pub fn new(mut painting: Painting) -> Self {
         painting.fill([(Timespan::ALL, Class::of(Activity::Idle))]);
-        let sum = |block: &[(Timespan, Class)]| {
+        let sum = |block: &[(Timespan, Class); STRETCHES_IN_BLOCK]| {
             let mut sum = Breakdown::default();
             for &(span, class) in block {
                 sum.add(class, span.duration_ps());
             }
             sum
         };
-        Self { blocks: painting.0.chunks_exact(STRETCHES_IN_BLOCK).map(sum).collect(), painting }
+        Self { blocks: painting.0.as_chunks().0.iter().map(sum).collect(), painting }
     }
 
     /// `place` remembers where the last question led.

@@ -237,9 +237,7 @@ fn stride_of(series: &Series, heaviest: &Series) -> Option<Stride> {
     let period = shortest_period(&between);
     let stride = match between[..] {
         [] => return None,
-        [only] => {
-            Some(Stride { own_runs: 1, heavy_runs: only as usize }).filter(|_| 2 * only as usize == heavy_count)?
-        }
+        [only] => (2 * only as usize == heavy_count).then_some(Stride { own_runs: 1, heavy_runs: only as usize })?,
         _ if let Some(heavy_runs) = count_with_remainders(&between) => Stride { own_runs: 1, heavy_runs },
         _ if LEAST_BLOCKS * period <= own_count => {
             Stride { own_runs: period, heavy_runs: between[..period].iter().sum::<u32>() as usize }

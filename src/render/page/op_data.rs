@@ -33,9 +33,9 @@ pub(super) fn ops(overview: &Overview, strings: &mut Strings) -> Vec<Value> {
     // The sides take turns, so that neither spends all the room for names.
     let mut rows = [Vec::new(), Vec::new()];
     for nth in 0..MOST_OPS {
-        for (side, grid) in grids.iter().enumerate() {
-            if let Some(cells) = grid.rows.get(nth).filter(|_| !strings.is_full()) {
-                rows[side].push(row(overview, sides[side].1[nth], grid, cells, strings));
+        for ((rows, grid), (_, places)) in rows.iter_mut().zip(&grids).zip(&sides) {
+            if let Some((cells, &place)) = grid.rows.get(nth).zip(places.get(nth)).filter(|_| !strings.is_full()) {
+                rows.push(row(overview, place, grid, cells, strings));
             }
         }
     }
