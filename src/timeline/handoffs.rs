@@ -1,8 +1,8 @@
 //! When XLA:CPU's ops are really done.
 //!
 //! An op that hands its work to the thread pool returns early. The thread that finishes the work first runs whatever
-//! was waiting for the op, and only then records the op's `end:` event. So the op lasts until that event, but its own
-//! work is over when the first of those successors starts.
+//! was waiting for the op, and only then records the op's `end:` event. So the op is done at that event, or when the
+//! first of those successors starts.
 
 use std::ops::RangeInclusive;
 

@@ -281,18 +281,16 @@ impl<S: OpSink> OpFlow<'_, S> {
     /// An XLA:CPU op that is not confined to its thread.
     fn add_completed(&mut self, completed: &Completed) {
         let op = &completed.op;
-        self.extend_reach(op, completed.own());
-        let Some(counted) = self.clip(completed.line, op, completed.whole()) else { return };
-        let own = self.clip(completed.line, op, completed.own());
+        let span = completed.own();
+        self.extend_reach(op, span);
+        let Some(counted) = self.clip(completed.line, op, span) else { return };
         let Some(busy) = busy_of(&mut self.busy, self.host, self.plane, op.facts.ordinal) else { return };
-        let timed = TimedOp { self_ps: 0, ..timed(completed.line, op, completed.whole(), counted) };
+        let timed = timed(completed.line, op, span, counted);
         if op.facts.is_container {
-            return busy.add_container(counted, timed);
+            return busy.add_container(counted, TimedOp { self_ps: 0, ..timed });
         }
-        if let Some(own) = own {
-            busy.add(own);
-        }
-        self.sink.add(&TimedOp { self_ps: own.map_or(0, Timespan::duration_ps), ..timed });
+        busy.add(counted);
+        self.sink.add(&timed);
     }
 
     /// A device is idle between ops that a window leaves out, too.

@@ -134,7 +134,7 @@ fn cpu_op<'p>(event: EventBuilder<'p>, name: &str, id: i64) -> EventBuilder<'p> 
 }
 
 #[test]
-fn an_op_that_hands_its_work_to_the_pool_lasts_until_its_end() {
+fn an_op_that_hands_its_work_to_the_pool_lasts_until_its_successor_starts() {
     let mut profile = SpaceBuilder::new();
     cpu_op(profile.host().line(1, "first").event("dot", 0, 5), "dot", 1);
     let mut second = profile.host().line(2, "second");
@@ -145,7 +145,7 @@ fn an_op_that_hands_its_work_to_the_pool_lasts_until_its_end() {
     second.event("end: dot", 111, 0).stat(ConsumerType, 0).stat(ConsumerId, 1);
     assert_eq!(
         columns(&json_of(&profile, &["op-stats"]), &["name", "total_ps", "self_ps"]),
-        json!([["dot", 111, 100], ["add", 10, 10]])
+        json!([["dot", 100, 100], ["add", 10, 10]])
     );
 }
 

@@ -138,18 +138,16 @@ impl Time {
         let flops = work.flops.map(all);
         let bytes_accessed = work.bytes_accessed.map(all).or(copied);
         let is_timed = flops.or(bytes_accessed).is_some() && !work.is_in_background;
-        // The end of an XLA:CPU op is recorded only after the ops that follow it on its thread.
-        let own_ps = if site.cpu_ordinal.is_some() && !site.op.is_container() { tally.self_ps } else { tally.total_ps };
         let in_background = |amount: Option<u128>| {
             amount.filter(|_| !is_timed).map_or(0, |amount| amount.try_into().unwrap_or(u64::MAX))
         };
         let floors = work.roofline.filter(|_| is_timed).and_then(|load| {
-            roof.floors(own_ps, all(load.flops) as f64, all(load.memory_bytes) as f64, load.peak_type)
+            roof.floors(tally.total_ps, all(load.flops) as f64, all(load.memory_bytes) as f64, load.peak_type)
         });
         let cost = Cost {
             flops,
             bytes_accessed,
-            costed_ps: if is_timed { own_ps } else { 0 },
+            costed_ps: if is_timed { tally.total_ps } else { 0 },
             background: [flops, bytes_accessed].map(in_background),
             floors,
             product_type: work.product_type,

@@ -13,6 +13,9 @@ use crate::render::units::{self, Unit, counted};
 use crate::render::{Block, Per, Report};
 use crate::timeline::file_name;
 
+/// Ops whose times add up to more than this many times the busy time need a word on why.
+const LEAST_NOTABLE_PARALLELISM: f64 = 1.1;
+
 /// The columns of every table of sums. `side_and_time` finds them in a row.
 fn time_columns<'r, R: 'r>(
     stats: &'r OpStats,
@@ -65,13 +68,19 @@ pub(super) fn by_side<'r, R: Sync>(
     noun: &'static str,
     columns: impl IntoIterator<Item = Column<'r, R>>,
 ) -> Table<'r> {
+    let busy_ps: u128 = stats.active_devices().map(|device| u128::from(device.busy_ps)).sum();
     let section = |side, place, whole_ps: u128| {
         let ops = stats.ops.iter().filter(|row| row.op.side == side);
         let count = counted(ops.clone().count(), "op");
         let self_ps = ops.map(|row| row.time.self_ps).sum::<u128>();
         let of_whole =
             if self_ps == whole_ps { String::new() } else { format!(" of {}", units::time(per.step(whole_ps) as f64)) };
-        Section { title: format!("{place}: {}{of_whole} in {count}", units::time(per.step(self_ps) as f64)), noun }
+        let is_parallel = side == Side::Device && self_ps as f64 > LEAST_NOTABLE_PARALLELISM * busy_ps as f64;
+        let overlap = if is_parallel { ", which overlap and so add up to more than the busy time" } else { "" };
+        Section {
+            title: format!("{place}: {}{of_whole} in {count}{overlap}", units::time(per.step(self_ps) as f64)),
+            noun,
+        }
     };
     let sections =
         vec![section(Side::Device, "Device", stats.device_self_ps), section(Side::Host, "Host", stats.host_self_ps)];
