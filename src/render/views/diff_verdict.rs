@@ -117,11 +117,10 @@ fn changes(comparison: &Comparison) -> Vec<String> {
         |a: &&Change, b: &&Change| a.growth().partial_cmp(&b.growth()).unwrap_or(std::cmp::Ordering::Equal);
     let first = comparison.times.first().filter(is_told);
     // Where the time between steps changed, or that of another kind, the first time alone would mislead.
-    let differs = |time: &&Change| {
-        let growths = time.growth().zip(first.and_then(Change::growth));
-        time.name != "busy time" && growths.is_some_and(|(own, first)| (own - first).abs() > DISTINCT_GROWTH)
-    };
-    let other = comparison.times.iter().filter(differs).max_by(most_grown);
+    let distance = |time: &Change| Some((time.growth()? - first?.growth()?).abs());
+    let others =
+        comparison.times.iter().filter(|time| time.name != "busy time" && distance(time) > Some(DISTINCT_GROWTH));
+    let other = others.max_by(|a, b| distance(a).partial_cmp(&distance(b)).unwrap_or(std::cmp::Ordering::Equal));
     let times = first.into_iter().chain(other).map(|time| measured(time, comparison));
     let total = comparison.work.totals.first().filter(is_told).map(|total| match total.delta() {
         0 => "the same work".into(),

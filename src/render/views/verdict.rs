@@ -73,13 +73,15 @@ fn outliers(report: &StepReport, summary: &Summary) -> Option<String> {
         let whole = if step.is_before_other_kind { times.breakdown } else { times.breakdown.plus(&times.gap) };
         // The mean has the gaps after other steps, which say nothing about a step that was slow in itself.
         let own_excess_ps = step.duration_ps.saturating_sub(summary.median_ps);
-        let is_slow_itself = own_excess_ps >= whole.total_ps() - times.breakdown.total_ps();
+        let usual_gap_ps = summary.median_period_ps.unwrap_or(0).saturating_sub(summary.median_ps);
+        let gap_ps = whole.total_ps() - times.breakdown.total_ps();
+        let is_slow_itself = own_excess_ps >= gap_ps.saturating_sub(usual_gap_ps);
         let (own, usual) =
             if is_slow_itself { (times.breakdown, &summary.time_in_steps) } else { (whole, &summary.time) };
         let excess =
             |(activity, time_ps): &(Activity, u64)| time_ps.saturating_sub(usual.of(*activity) / summary.steps as u64);
         let cause = own.iter().max_by_key(excess).map_or("", |(activity, _)| activity.name());
-        format!("{} ({}, {cause})", label(step), time(whole.total_ps()))
+        format!("{} ({}, {cause})", label(step), time(own.total_ps()))
     }))
 }
 
