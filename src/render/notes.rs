@@ -122,6 +122,7 @@ pub(crate) fn worded(note: &Note, profile: &Profile) -> String {
             format!("the work of a step of {kind} leaves out what does not run equally often in each: {}", some_of(names).unwrap_or_default())
         }
         Note::DeviceCountsDiffer { base, new } => format!("op times are sums over {base} devices in the base and {new} in the new run"),
+        Note::TracerOnOneSide { is_base } => format!("only the {} was recorded with the Python tracer, which slows a job; record both alike", side(is_base)),
         Note::SelectionNotForBaseline => "the selection does not apply to a baseline, which has the one that it was saved with".into(),
     }
 }

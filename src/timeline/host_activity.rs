@@ -108,7 +108,7 @@ pub(super) fn is_wait(name: &str) -> bool {
 }
 
 /// Whether a host event is part of tracing, lowering or compiling a program.
-fn is_compilation(name: &str) -> bool {
+pub(super) fn is_compilation(name: &str) -> bool {
     const STARTS: [&str; 7] = [
         "backend_compile",
         "lower_sharding_computation",

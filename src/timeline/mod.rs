@@ -125,6 +125,17 @@ impl<'h> Timeline<'h> {
         Ok(Self { host, planes, programs })
     }
 
+    /// Whether any thread traces or compiles a program.
+    pub fn has_compilation(&self) -> bool {
+        let threads = self.planes.iter().filter(|plane| plane.kind == PlaneKind::Host);
+        threads.flat_map(|plane| plane.events.iter()).any(|metadata| host_activity::is_compilation(&metadata.name()))
+    }
+
+    /// Whether it was recorded with the Python tracer.
+    pub fn has_python_frames(&self) -> bool {
+        self.planes.iter().any(|plane| plane.kind == PlaneKind::Host && plane.has_name(&["$"]))
+    }
+
     /// Has its ops come with their [details](Op::detail), which takes longer. It must come before any scan.
     pub fn with_details(self) -> Self {
         self.programs.describe_in_detail();

@@ -229,3 +229,14 @@ fn one_of_many_ops_must_stand_out_more_than_one_of_few() {
     };
     assert_eq!([code(1), code(300)], [Some(1), Some(5)]);
 }
+
+#[test]
+fn a_python_tracer_on_one_side_is_told() {
+    let [plain, mut traced] = [(); 2].map(|()| job(4, 1, 0, OPS));
+    traced.host().line(1, "main").event("$train.py:1 step", 1, 10);
+    assert_contains(
+        &diff(&plain, &traced, &[]).1["notes"].to_string(),
+        "only the new side was recorded with the Python tracer",
+    );
+    assert!(!diff(&traced, &traced, &[]).1["notes"].to_string().contains("tracer"));
+}

@@ -160,6 +160,9 @@ impl Comparison {
         self.notes.extend(self.steps.is_none().then_some(Note::ComparedWithoutSteps));
         self.notes
             .extend((base_devices != devices).then_some(Note::DeviceCountsDiffer { base: base_devices, new: devices }));
+        if let [Some(is_base), Some(is_new)] = both.map(|side| side.latest().has_python_frames) {
+            self.notes.extend((is_base != is_new).then_some(Note::TracerOnOneSide { is_base }));
+        }
         let is_noise_in_question =
             self.times.iter().chain(&self.failed_ops).any(|one| one.outcome == Some(Outcome::Regressed));
         self.notes.extend(

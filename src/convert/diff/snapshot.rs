@@ -53,6 +53,9 @@ pub struct Snapshot {
     #[serde(skip)]
     pub(super) other_hardware_names: BTreeSet<String>,
     pub(super) devices: usize,
+    /// Whether it was recorded with the Python tracer. A baseline does not say.
+    #[serde(skip)]
+    pub(super) has_python_frames: Option<bool>,
     /// The main kind comes first. Dumped modules have none.
     pub(super) kinds: Vec<Kind>,
     pub(super) peak_bytes: BTreeMap<String, u64>,
@@ -74,6 +77,7 @@ impl Snapshot {
         let start = run.start_epoch_ns().and_then(|ns| jiff::Timestamp::from_nanosecond(ns.into()).ok());
         snapshot.captured = start.map(|start| format!("{start:.0}"));
         let (report, outline) = outlined_step_events(&run, options)?;
+        snapshot.has_python_frames = Some(outline.has_python_frames);
         if options.range.is_some() && !report.steps.is_empty() {
             run = outline.narrow(run, &Vec::from_iter(&report.steps), false, None);
         }

@@ -177,6 +177,9 @@ pub enum Note {
         base: usize,
         new: usize,
     },
+    TracerOnOneSide {
+        is_base: bool,
+    },
     SelectionNotForBaseline,
 }
 

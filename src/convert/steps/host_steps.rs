@@ -76,6 +76,9 @@ pub(in crate::convert) struct Readings {
     /// For each process that has one, the module with the most time between the steps.
     pub(super) unowned_modules: Vec<(String, u128)>,
     pub(super) earliest_ps: Option<i64>,
+    /// These two are looked for only for an outline.
+    pub(super) has_compilation: bool,
+    pub(super) has_python_frames: bool,
     pub(super) notes: Notes,
 }
 
@@ -91,6 +94,8 @@ impl Readings {
         host.allow_any_plane();
         let mut readings = Self {
             earliest_ps: wanted.outline.then(|| survey.extent()).flatten().map(Timespan::begin_ps),
+            has_compilation: wanted.outline && survey.timeline.has_compilation(),
+            has_python_frames: wanted.outline && survey.timeline.has_python_frames(),
             ..Self::default()
         };
         for process in &survey.processes {
@@ -151,6 +156,8 @@ impl Readings {
         self.unowned_modules.extend(other.unowned_modules);
         self.module_runs.extend(other.module_runs);
         self.earliest_ps = self.earliest_ps.into_iter().chain(other.earliest_ps).min();
+        self.has_compilation |= other.has_compilation;
+        self.has_python_frames |= other.has_python_frames;
         self.notes.merge(other.notes);
     }
 }

@@ -18,6 +18,8 @@ pub(in crate::convert) struct Outline {
     pub module_runs: Vec<ModuleRuns>,
     /// The start of the run's first event.
     pub earliest_ps: Option<i64>,
+    pub has_compilation: bool,
+    pub has_python_frames: bool,
 }
 
 /// Consecutive steps make one window, so that what happens between them counts too.
@@ -58,6 +60,8 @@ impl Outline {
             hosts: readings.hosts,
             module_runs: readings.module_runs,
             earliest_ps: readings.earliest_ps,
+            has_compilation: readings.has_compilation,
+            has_python_frames: readings.has_python_frames,
         }
     }
 

@@ -5,7 +5,8 @@ use std::str::FromStr;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::report::outline;
+use super::report::{outline, outlined_step_events};
+use super::warm_up::first_steps;
 use super::{Step, StepOptions, Summary};
 use crate::run::{MissingSteps, NoMatch, Run};
 use crate::xplane::Timespan;
@@ -72,14 +73,21 @@ pub enum Narrowing {
 /// Narrows every report of a run to the time of some steps: on each device to its own work for them, and on the host
 /// from their markers to the next ones. Also returns the number of steps.
 pub fn narrow_to_steps(run: Run, options: &StepOptions, narrowing: Narrowing) -> Result<(Run, usize)> {
-    let (mut steps, outline) = outline(&run, options, false)?;
+    let is_per_step = matches!(narrowing, Narrowing::Complete | Narrowing::WholePeriods);
+    let (mut steps, mut outline) = outline(&run, options, false)?;
     if steps.is_empty() {
         return Ok((outline.narrow(run, &[], false, Some(options.missing())), 0));
     }
-    if let Some(range) = options.range {
+    // Only its breakdown tells whether a step is a warm-up.
+    if is_per_step && outline.has_compilation && !first_steps(&steps).is_empty() {
+        drop((steps, outline));
+        let (report, measured_outline) = outlined_step_events(&run, options)?;
+        steps = report.steps;
+        outline = measured_outline;
+    } else if let Some(range) = options.range {
         range.retain(&mut steps)?;
     }
-    let selected: Vec<&Step> = if matches!(narrowing, Narrowing::Complete | Narrowing::WholePeriods) {
+    let selected: Vec<&Step> = if is_per_step {
         let window = run.selection().window.unwrap_or(Timespan::ALL);
         steps.retain(|step| window.includes(step.extent));
         let main = Summary::sort_by_kind(&steps).into_iter().next().unwrap_or_default();
