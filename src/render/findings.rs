@@ -5,7 +5,7 @@ use crate::convert::steps::{Member, StepBound};
 use crate::convert::{Activity, Fault, IdleCause, Lint, Problem};
 use crate::timeline::file_name;
 
-const OVERLAP_ADVICE: &str = "do that less often, or in the background while the devices work";
+const OVERLAP_ADVICE: &str = "do that less often, or in the background while the next steps run";
 
 /// A finding in words.
 pub(crate) struct Wording {
@@ -100,7 +100,12 @@ pub(crate) fn wording(problem: &Problem) -> Wording {
     let (rule, evidence, command) = match problem {
         Problem::NoDeviceData { host, cause } => ("no-device-data", format!("{host}: {cause}"), "inspect --lines"),
         Problem::UnusedDevices { host, unused, all } => ("unused-devices", format!("{host}: {unused} of its {all} devices ran nothing"), "op-stats --by device"),
-        Problem::InputBound { share, stage: None, cause: Some(cause) } => (
+        Problem::InputBound { share, late_filter: Some((map, dropped_share)), .. } => (
+            "input-bound",
+            format!("steps wait for input {} of the time, and a Filter drops {} of what {map} has made; filter before that map", percent(share), percent(dropped_share)),
+            "op-stats --by iterator",
+        ),
+        Problem::InputBound { share, stage: None, cause: Some(cause), .. } => (
             "input-bound",
             format!("steps wait for input {} of the time: {}; prefetch, or load in more threads or processes", percent(share), cause_words(cause)),
             "op-stats --by gap",
@@ -142,6 +147,15 @@ pub(crate) fn wording(problem: &Problem) -> Wording {
             "memory-bound",
             format!("ops that memory bandwidth limits, such as {slowest}, are {} of the device time; fuse them, or use a narrower type", percent(share)),
             "op-stats",
+        ),
+        Problem::IrregularOps { share, slowest, source } => (
+            "irregular-ops",
+            format!(
+                "sorts, scatters and running sums, such as {slowest}{}, are {} of the device time; run them on less data, or use top_k in place of a sort",
+                source.as_deref().map_or(String::new(), |source| format!(" from {}", file_name(source))),
+                percent(share)
+            ),
+            "op-stats --by source",
         ),
         Problem::Straggler { member, has_other_hosts, cause } => (
             "straggler",

@@ -67,8 +67,12 @@ fn each_rule_fires_alone_on_its_fault() {
         plane.line(3, "XLA Ops").event(&op, 0, 1000 * US);
         profile
     };
+    let mut sorting = SpaceBuilder::new();
+    let sort = tpu_op(sorting.tpu(0), "%sort.1 = f32[8] sort()", "sort", 0, 64);
+    sorting.tpu(0).line(3, "XLA Ops").event(&sort, 0, 1000 * US);
     for (profile, expected) in [
         (healthy(), ""),
+        (sorting, "irregular-ops"),
         (roomy, ""),
         (fetching_once, ""),
         (fetching, "host-sync"),

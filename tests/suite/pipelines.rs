@@ -4,7 +4,7 @@ use serde_json::json;
 use xprof::xplane::StatType::*;
 use xprof::xplane::{FunctionMode, SpaceBuilder};
 
-use crate::support::{columns, fixture, json, json_of};
+use crate::support::{assert_contains, columns, fixture, json, json_of};
 
 #[test]
 fn a_planted_sleep_is_the_bottleneck() {
@@ -76,4 +76,28 @@ fn a_function_is_timed_without_those_that_it_calls() {
     let keys = ["name", "compiler", "occurrences", "total_ps", "self_ps", "tracing_count", "expensive_share"];
     let expected = json!([["outer", "mixed", 3, 130, 100, 2, 0.7], ["inner", null, 1, 30, 30, 0, 1.0]]);
     assert_eq!(columns(&json_of(&profile, &["op-stats", "--by=function"]), &keys), expected);
+}
+
+#[test]
+fn a_filter_that_drops_most_of_what_a_map_made_is_named() {
+    for (made_for_each, expected) in
+        [(10, "a Filter drops 90% of what Map has made"), (1, "mostly for Iterator::Filter")]
+    {
+        let mut profile = SpaceBuilder::new();
+        for step in 0..6 {
+            let start_ps = 10_000 * step;
+            let mut main = profile.host().line(1, "main");
+            main.event("train", start_ps, 10_000).stat(StepNum, step);
+            main.event("IteratorGetNext", start_ps, 9000);
+            main.event("Iterator::Filter", start_ps + 1, 8000).stat(Id, 1);
+            for element in 0..made_for_each {
+                main.event("Iterator::Filter::Map", start_ps + 2 + 300 * element, 200).stat(Id, 2).stat(ParentId, 1);
+            }
+            main.event("dense:MatMul", start_ps + 9000, 1000);
+        }
+        assert_contains(
+            json_of(&profile, &["inspect", "--diagnose"])["findings"][0]["evidence"].as_str().unwrap(),
+            expected,
+        );
+    }
 }

@@ -138,6 +138,9 @@ fn the_start_of_a_healthy_job_is_no_step_no_finding_and_nothing_to_gate() {
         assert_eq!(kinds(&report), json!([["jit_train_step", 11]]));
         assert_eq!(columns(&report, &["warm_up"]), Value::from_iter((0..12).map(|step| json!([step == 0]))));
     }
+    for report in reports(&["start"], &["op-stats", "--per-step"]) {
+        assert_eq!(report["steps"], 11);
+    }
     for report in reports(&["start"], &["inspect", "--diagnose"]) {
         assert_eq!(report["findings"], json!([]));
     }
@@ -170,4 +173,22 @@ fn the_findings_of_a_host_without_devices_do_not_depend_on_where_slabs_end() {
     let findings = diagnose(&run, &Default::default(), Default::default()).unwrap().findings;
     assert!(matches!(findings[0].problem, Problem::HostStall { .. }), "{findings:?}");
     assert_eq!(findings[0].at_stake_ps, Some(39 * 9000 * US as u64));
+}
+
+#[test]
+fn a_stall_of_a_host_is_measured_against_its_steps_and_not_its_start_or_end() {
+    let mut profile = SpaceBuilder::new();
+    profile.host().line(2, "worker").event("init:Fill", 0, 100 * US);
+    for step in 0..10 {
+        let start_ps = (50_000 + 1000 * step) * US;
+        profile.host().line(1, "python").event("train", start_ps, 1000 * US).stat(StepNum, step);
+        profile.host().line(1, "python").event("save", start_ps + 700 * US, 300 * US);
+        profile.host().line(2, "worker").event("dense:MatMul", start_ps, 700 * US);
+    }
+    profile.host().line(2, "worker").event("last:Fill", 60_000 * US, 100 * US);
+    profile.host().line(1, "python").event("tear_down", 60_100 * US, 50_000 * US);
+    profile.host().line(2, "worker").event("last:Fill", 110_100 * US, 100 * US);
+    let report = json_of(&profile, &["inspect", "--diagnose"]);
+    let evidence = report["findings"][0]["evidence"].as_str().unwrap();
+    assert!(evidence.starts_with("no op runs 30% of the time: 3.00 ms in `train > save`"), "{evidence}");
 }

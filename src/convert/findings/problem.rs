@@ -31,7 +31,7 @@ impl Finding {
 pub enum Problem {
     NoDeviceData { host: String, cause: Note },
     UnusedDevices { host: String, unused: usize, all: usize },
-    InputBound { share: f64, stage: Option<String>, cause: Option<IdleCause> },
+    InputBound { share: f64, stage: Option<String>, late_filter: Option<(String, f64)>, cause: Option<IdleCause> },
     LaunchBound { share: f64, has_kernels: bool },
     OpByOp { share: f64, modules: usize },
     HostSync,
@@ -39,6 +39,7 @@ pub enum Problem {
     CopiesInSteps { share: f64, largest: Activity },
     CopyOps { share: f64, slowest: String },
     MemoryBound { share: f64, slowest: String },
+    IrregularOps { share: f64, slowest: String, source: Option<String> },
     Straggler { member: Member, has_other_hosts: bool, cause: Option<IdleCause> },
     IdleDevices { share: f64, bound: Option<StepBound>, cause: Option<IdleCause> },
     HostStall { share: f64, cause: IdleCause },

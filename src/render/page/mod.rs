@@ -55,7 +55,9 @@ fn evidence_links(finding: &Finding, diagnosis: &Diagnosis) -> String {
         Problem::LaunchBound { .. } | Problem::OpByOp { .. } | Problem::HostSync => (section("Gaps"), None),
         Problem::ExposedCommunication { .. } => (section("Collectives"), None),
         Problem::NoDeviceData { .. } | Problem::UnusedDevices { .. } => (section("Devices"), None),
-        Problem::MemoryBound { slowest, .. } | Problem::CopyOps { slowest, .. } => (op(slowest), None),
+        Problem::MemoryBound { slowest, .. }
+        | Problem::CopyOps { slowest, .. }
+        | Problem::IrregularOps { slowest, .. } => (op(slowest), None),
         Problem::MemoryNearlyFull { .. } => (section("Memory"), None),
         Problem::Hlo(lint) if lint.time_ps.is_none() => (section("Memory"), None),
         Problem::Hlo(lint) => (op(&lint.worst.name), None),

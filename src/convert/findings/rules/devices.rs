@@ -4,13 +4,15 @@ use super::{Finding, LARGE_SHARE, Problem, Reports, finding, waste};
 use crate::convert::inventory::Inventory;
 use crate::convert::ops::{Bound, OpStats, OpTime};
 use crate::convert::steps::StepBound;
-use crate::timeline::{Activity, Side};
+use crate::timeline::{Activity, Op, Side};
 use crate::xplane::{PlaneKind, Timespan};
 
 /// An op further below the memory's roof than this is limited by something else, such as its launch.
 const NEAR_ROOF_SHARE: f64 = 0.5;
 /// Fragmentation makes allocations fail before the last tenth is used.
 const NEARLY_FULL_SHARE: f64 = 0.9;
+/// How the names start of ops that cannot use wide vectors or matrix units.
+const IRREGULAR_OPS: [&str; 4] = ["sort", "scatter", "cumsum", "cumprod"];
 
 pub(super) fn no_device_data(inventory: &Inventory) -> Option<Finding> {
     let (host, cause) =
@@ -37,7 +39,7 @@ pub(super) fn copies(reports: &Reports) -> Option<Finding> {
     let Some(summary) = reports.steps.summary() else {
         let (time_ps, share, slowest) =
             large_ops(reports.ops, |row| matches!(row.op.category.as_deref(), Some("memcpy" | "copy-done")))?;
-        return finding(Problem::CopyOps { share, slowest }, time_ps);
+        return finding(Problem::CopyOps { share, slowest: slowest.name.clone() }, time_ps);
     };
     let classes = [Activity::HostToDevice, Activity::DeviceToHost, Activity::DeviceToDevice];
     let (time_ps, share) = waste(Some(summary), &classes.map(StepBound::Class))?;
@@ -46,12 +48,12 @@ pub(super) fn copies(reports: &Reports) -> Option<Finding> {
 }
 
 /// The time of some device ops on the mean device, their part of all, and the slowest, if that part is large.
-fn large_ops(ops: &OpStats, is_counted: impl Fn(&OpTime) -> bool) -> Option<(u128, f64, String)> {
+fn large_ops(ops: &OpStats, is_counted: impl Fn(&OpTime) -> bool) -> Option<(u128, f64, &Op)> {
     let mut counted = ops.ops.iter().filter(|row| row.op.side == Side::Device && is_counted(row));
     let slowest = counted.next()?;
     let self_ps = slowest.time.self_ps + counted.map(|row| row.time.self_ps).sum::<u128>();
     let share = ops.share(Side::Device, self_ps).filter(|share| *share >= LARGE_SHARE)?;
-    Some((self_ps / ops.active_devices().count().max(1) as u128, share, slowest.op.name.clone()))
+    Some((self_ps / ops.active_devices().count().max(1) as u128, share, &slowest.op))
 }
 
 pub(super) fn memory_bound(reports: &Reports) -> Option<Finding> {
@@ -61,7 +63,20 @@ pub(super) fn memory_bound(reports: &Reports) -> Option<Finding> {
         })
     };
     let (time_ps, share, slowest) = large_ops(reports.ops, is_bound)?;
-    finding(Problem::MemoryBound { share, slowest }, time_ps)
+    finding(Problem::MemoryBound { share, slowest: slowest.name.clone() }, time_ps)
+}
+
+pub(super) fn irregular_ops(reports: &Reports) -> Option<Finding> {
+    let is_irregular = |row: &OpTime| {
+        let primitive = row.op.framework_op.as_deref().and_then(|name| name.rsplit('/').next());
+        let is_named_so = |name: &str| IRREGULAR_OPS.iter().any(|start| name.starts_with(start));
+        // A collective can be a reduce-scatter, and a fusion can end in a scatter of its products.
+        row.time.cost().product_type.is_none()
+            && row.time.cost().collective_bytes.is_none()
+            && row.op.category.as_deref().into_iter().chain(primitive).any(is_named_so)
+    };
+    let (time_ps, share, slowest) = large_ops(reports.ops, is_irregular)?;
+    finding(Problem::IrregularOps { share, slowest: slowest.name.clone(), source: slowest.source.clone() }, time_ps)
 }
 
 pub(super) fn work_outside_steps(reports: &Reports) -> Option<Finding> {

@@ -4,9 +4,9 @@ use super::{Finding, LARGE_SHARE, Problem, Reports, WASTE_SHARE, finding, waste_
 use crate::convert::findings::idle::{IdleCause, main_cause, unrecorded_ps};
 use crate::convert::gaps::Reason;
 use crate::convert::ops::{Group, GroupKey, group_ops};
-use crate::convert::steps::{StepBound, StepReport, Summary};
+use crate::convert::pipelines::Stage;
+use crate::convert::steps::{Breakdown, StepBound, StepReport, Summary};
 use crate::timeline::{Activity, DeviceKind};
-use crate::xplane::Timespan;
 
 /// What "mostly" means.
 const MOSTLY_SHARE: f64 = 0.5;
@@ -27,10 +27,25 @@ const HOST_BOUNDS: [StepBound; 3] = [
 
 pub(super) fn input_bound(reports: &Reports) -> Option<Finding> {
     let (time_ps, share) = waste_in(reports.steps, Activity::Input)?;
-    let stage = reports.stages.iter().find(|stage| stage.is_bottleneck).map(|stage| stage.name.clone());
+    let bottleneck = reports.stages.iter().find(|stage| stage.is_bottleneck);
+    let stage = bottleneck.map(|stage| stage.name.clone());
+    let late_filter = bottleneck.and_then(|bottleneck| late_filter(reports.stages, bottleneck));
     let cause =
         main_cause(reports.gaps.iter(), |class| class == Activity::Input).filter(|cause| cause.is_much_of(time_ps));
-    finding(Problem::InputBound { share, stage, cause }, time_ps)
+    finding(Problem::InputBound { share, stage, late_filter, cause }, time_ps)
+}
+
+/// A map whose results a filter mostly drops, and the part that is dropped, if the job waits for one of the two. The
+/// filter's own time can be a wait for the threads that the map keeps busy.
+fn late_filter(stages: &[Stage], bottleneck: &Stage) -> Option<(String, f64)> {
+    let last_name = |stage: &Stage| stage.name.rsplit("::").next().unwrap_or_default().to_owned();
+    stages.array_windows().find_map(|[filter, map]| {
+        let is_pair =
+            map.depth == filter.depth + 1 && last_name(filter).contains("Filter") && last_name(map).contains("Map");
+        let is_waited_for = [filter, map].iter().any(|stage| std::ptr::eq(*stage, bottleneck));
+        let dropped_share = 1.0 - filter.calls as f64 / map.calls as f64;
+        (is_pair && is_waited_for && dropped_share > MOSTLY_SHARE).then(|| (last_name(map), dropped_share))
+    })
 }
 
 pub(super) fn launch_bound(reports: &Reports) -> Option<Finding> {
@@ -102,7 +117,9 @@ pub(super) fn idle_devices(reports: &Reports) -> Option<Finding> {
     let devices = Some(active.count() as u128).filter(|&devices| devices > 0)?;
     // A job's start is over once its steps run without compiling.
     let before_steps_ps: u128 = reports.gaps.iter().map(|device| device.warm_up_ps).sum();
-    let warm_up_ps = before_steps_ps + devices * warm_up_waits_ps(reports.steps);
+    let warm_up = warm_up_time(reports.steps);
+    let warm_up_waits_ps = StepBound::sum_ps(&HOST_BOUNDS, &warm_up) + u128::from(warm_up.of(Activity::Compile));
+    let warm_up_ps = before_steps_ps + devices * warm_up_waits_ps;
     let [idle_ps, span_ps] = [idle_ps, span_ps].map(|time_ps| time_ps.saturating_sub(warm_up_ps));
     let cause = main_cause(reports.gaps.iter(), is_own_work).filter(|cause| cause.is_much_of(idle_ps / devices));
     let is_costly =
@@ -127,39 +144,13 @@ pub(super) fn idle_devices(reports: &Reports) -> Option<Finding> {
     finding(Problem::IdleDevices { share, bound, cause }, idle_ps / devices)
 }
 
-/// How long the mean device waits for the host in the steps that warm up.
-fn warm_up_waits_ps(steps: &StepReport) -> u128 {
-    let waits_ps = |step| {
-        let times = steps.times(step);
-        let whole = times.breakdown.plus(&times.gap);
-        StepBound::sum_ps(&HOST_BOUNDS, &whole) + u128::from(whole.of(Activity::Compile))
-    };
-    steps.steps.iter().filter(|step| step.is_warm_up).map(waits_ps).sum()
+/// The time of the mean device in the steps that warm up, and in the gaps after them.
+pub(super) fn warm_up_time(steps: &StepReport) -> Breakdown {
+    let times = steps.steps.iter().filter(|step| step.is_warm_up).map(|step| steps.times(step));
+    times.fold(Breakdown::default(), |sum, times| sum.plus(&times.breakdown).plus(&times.gap))
 }
 
 /// Input, compilation and launches have findings of their own.
-fn is_own_work(class: Activity) -> bool {
+pub(super) fn is_own_work(class: Activity) -> bool {
     !matches!(class, Activity::Input | Activity::Compile | Activity::KernelLaunch)
-}
-
-/// Where the host runs the ops itself, what it does between them.
-pub(super) fn host_without_devices(reports: &Reports) -> Option<Finding> {
-    reports.ops.active_devices().next().is_none().then_some(())?;
-    let whole_ps =
-        reports.inventory.planes.iter().filter_map(|plane| plane.timespan).reduce(Timespan::hull)?.duration_ps();
-    let share = |time_ps: u128| time_ps as f64 / whole_ps as f64;
-    // Without any op there is no gap between ops, and only the steps tell what time is missing.
-    let in_steps_ps = |summary: &Summary| StepBound::sum_ps(&[StepBound::Class(Activity::Idle)], &summary.time);
-    let unrecorded_ps = match reports.steps.summary() {
-        Some(summary) if reports.ops.ops.is_empty() => in_steps_ps(summary).max(unrecorded_ps(reports.gaps)),
-        _ => unrecorded_ps(reports.gaps),
-    };
-    match main_cause(reports.gaps.iter(), is_own_work) {
-        Some(cause) if share(cause.time_ps) >= LARGE_SHARE && cause.time_ps >= unrecorded_ps => {
-            let time_ps = cause.time_ps;
-            finding(Problem::HostStall { share: share(time_ps), cause }, time_ps)
-        }
-        _ => finding(Problem::UnrecordedTime { share: share(unrecorded_ps) }, unrecorded_ps)
-            .filter(|_| share(unrecorded_ps) >= LARGE_SHARE),
-    }
 }

@@ -3,6 +3,7 @@
 mod compiler;
 mod devices;
 mod host;
+mod host_alone;
 mod peers;
 
 use super::problem::{Finding, Problem};
@@ -17,8 +18,11 @@ use crate::convert::steps::{StepBound, StepReport, Summary};
 use crate::timeline::Activity;
 use crate::xplane::Timespan;
 use compiler::{compilation, recompilation};
-use devices::{copies, evaluation, memory_bound, nearly_full, no_device_data, unused_devices, work_outside_steps};
-use host::{host_sync, host_without_devices, idle_devices, input_bound, is_between_ops, launch_bound, op_by_op};
+use devices::{
+    copies, evaluation, irregular_ops, memory_bound, nearly_full, no_device_data, unused_devices, work_outside_steps,
+};
+use host::{host_sync, idle_devices, input_bound, is_between_ops, launch_bound, op_by_op};
+use host_alone::host_without_devices;
 use peers::{communication, straggler};
 
 /// Nobody acts on more at once.
@@ -48,7 +52,7 @@ pub(super) struct Reports<'r> {
     pub lints: &'r [Lint],
 }
 
-const RULES: [fn(&Reports) -> Option<Finding>; 14] = [
+const RULES: [fn(&Reports) -> Option<Finding>; 15] = [
     |reports| no_device_data(reports.inventory),
     input_bound,
     host_sync,
@@ -60,6 +64,7 @@ const RULES: [fn(&Reports) -> Option<Finding>; 14] = [
     |reports| recompilation(reports).or_else(|| compilation(reports)),
     work_outside_steps,
     evaluation,
+    irregular_ops,
     memory_bound,
     nearly_full,
     host_without_devices,
