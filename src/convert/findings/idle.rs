@@ -73,7 +73,7 @@ pub(super) fn main_cause<'g>(
     let weighted_wait = |gap: &&Gap| (gap.total_ps as f64).powi(2) / gap.occurrences.max(1) as f64;
     Some(IdleCause {
         usual_wait_ps: gaps.iter().map(weighted_wait).sum::<f64>() / time_ps.max(1) as f64,
-        name: own_frames(stack).join(" > "),
+        name: own_frames(stack, gaps.first()?.silent_frames).join(" > "),
         time_ps: time_ps / u128::from(count),
         occurrences: by_stack.values().max()?.div_ceil(count),
         longest: longest.clone(),

@@ -46,8 +46,9 @@ fn is_library(frame: &str) -> bool {
     file == "built in)" || (file.starts_with(['_', '<']) && file != "__main__.py") || LIBRARY_FILES.contains(&file)
 }
 
-/// The innermost frames of the user's own with the innermost annotation around them, and the call that they made.
-pub(in crate::convert) fn own_frames(stack: &[Arc<str>]) -> Vec<&str> {
+/// The innermost frames of the user's own with the innermost annotation around them, and the call that they made. The
+/// first `silent_frames` are around whole steps.
+pub(in crate::convert) fn own_frames(stack: &[Arc<str>], silent_frames: usize) -> Vec<&str> {
     let frames = || stack.iter().map(|frame| &**frame);
     // No list has all of a library's files. So the user's frames end at the first call of a library after the last
     // frame that is surely theirs: an annotation, or one of the outermost file.
@@ -60,7 +61,12 @@ pub(in crate::convert) fn own_frames(stack: &[Arc<str>]) -> Vec<&str> {
     let is_annotation = |frame: &&str| !frame.ends_with(')');
     let annotation = outer.into_iter().rfind(is_annotation).filter(|_| !own.iter().any(is_annotation));
     let is_decorator = |frame: &&str| file_of(frame).is_some_and(|file| file.starts_with("traceback_util"));
-    let first_call = frames().skip(own_end).find(|frame| !is_decorator(frame));
+    let first_call = frames().enumerate().skip(own_end).find(|(_, frame)| !is_decorator(frame));
+    // A library that runs the steps itself, as Keras's `fit` does, is no cause. What it calls between them is.
+    if first_call.is_some_and(|(place, _)| place < silent_frames) && silent_frames < stack.len() {
+        return own_frames(&stack[silent_frames..], 0);
+    }
+    let first_call = first_call.map(|(_, frame)| frame);
     let called = frames().next_back().filter(|frame| frame.starts_with("jit(")).or(first_call);
     let called = called.or(frames().nth(own_end).filter(|_| own.is_empty()));
     annotation.into_iter().chain(own).chain(called).collect()
@@ -72,7 +78,10 @@ mod tests {
 
     #[test]
     fn a_short_stack_ends_with_the_call_that_the_user_made() {
-        let brief = |path: &str| own_frames(&path.split(" > ").map(Arc::from).collect::<Vec<_>>()).join(" > ");
+        let frames = |path: &str| path.split(" > ").map(Arc::from).collect::<Vec<_>>();
+        let brief = |path: &str| own_frames(&frames(path), 0).join(" > ");
+        let fitting = frames("main (job.py:1) > wrap (traceback_utils.py:2) > fit (trainer.py:3) > save (saver.py:4)");
+        assert_eq!(own_frames(&fitting, 3), ["save (saver.py:4)"]);
         let waiting = "load > next (data.py:3) > get (queue.py:154) > wait (threading.py:295) > acquire (built in)";
         assert_eq!(brief(waiting), "load > next (data.py:3) > get (queue.py:154)");
         let deep =

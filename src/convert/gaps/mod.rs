@@ -67,20 +67,19 @@ pub struct Longest {
 impl Gap {
     /// Its stack, as in `checkpoint > write_shards`, or else its reason.
     pub fn name(&self) -> String {
-        cause_name(self.reason, self.class, &self.stack, false)
+        cause_name(self.reason, self.class, self.stack.iter().map(|frame| &**frame).collect())
     }
 
     /// The same in short, without what goes on within libraries.
     pub fn brief_name(&self) -> String {
-        cause_name(self.reason, self.class, &self.stack, true)
+        cause_name(self.reason, self.class, own_frames(&self.stack, self.silent_frames))
     }
 }
 
-fn cause_name(reason: Reason, class: Activity, stack: &[Arc<str>], is_in_short: bool) -> String {
+fn cause_name(reason: Reason, class: Activity, stack: Vec<&str>) -> String {
     match reason {
         Reason::Host if stack.is_empty() && class == Activity::Idle => "(nothing recorded)".into(),
         Reason::Host if stack.is_empty() => "(other threads)".into(),
-        Reason::Host if is_in_short => library::own_frames(stack).join(" > "),
         Reason::Host => stack.join(" > "),
         Reason::Peer => "(wait for another device)".into(),
         Reason::WithinModule => "(between the ops of a module)".into(),
@@ -189,7 +188,7 @@ pub(super) fn gaps_of(found: &FoundSteps, wanted: GapUse) -> Result<Vec<DeviceGa
         };
         let (minor, notable): (Vec<_>, Vec<_>) = causes.take_tallies().partition(|(cause, _)| cause.is_minor);
         let listed = |(span, cause): (Timespan, causes::Cause)| {
-            (span, cause_name(cause.reason, cause.class, &stack(&cause), true), cause.class)
+            (span, cause_name(cause.reason, cause.class, own_frames(&stack(&cause), cause.silent_frames)), cause.class)
         };
         DeviceGaps {
             host: host.name.into(),
