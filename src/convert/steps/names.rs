@@ -2,7 +2,8 @@
 
 const EVALUATION_WORDS: [&str; 9] =
     ["eval", "evaluate", "evaluation", "val", "valid", "validate", "validation", "test", "testing"];
-const METRICS_WORDS: [&str; 2] = ["metric", "metrics"];
+const METRICS_WORDS: [&str; 4] = ["metric", "metrics", "accuracy", "perplexity"];
+const TRAINING_WORDS: [&str; 2] = ["train", "training"];
 const SET_UP_WORDS: [&str; 6] = ["init", "initialize", "initializer", "seed", "normal", "uniform"];
 /// JAX's own modules that fill an array, or load one.
 const SET_UP_MODULES: [&str; 3] = ["jit_broadcast_in_dim", "jit_convert_element_type", "jit_stage"];
@@ -19,9 +20,8 @@ pub(super) enum Purpose {
 
 impl Purpose {
     pub fn of(name: &str) -> Self {
-        let has_any =
-            |wanted: &[&str]| words(name).any(|word| wanted.iter().any(|wanted| word.eq_ignore_ascii_case(wanted)));
-        if has_any(&["train", "training"]) {
+        let has_any = |wanted| has_word(name, wanted);
+        if is_named_training(name) {
             Self::Work
         } else if has_any(&EVALUATION_WORDS) || name.contains(VARIANT_SIGN) {
             Self::Evaluation
@@ -35,13 +35,20 @@ impl Purpose {
 
 /// Whether a name says that each run is a step, as `train_step` does.
 pub(super) fn is_named_step(name: &str) -> bool {
-    words(name).any(|word| word.eq_ignore_ascii_case("step"))
+    has_word(name, &["step"])
+}
+
+pub(super) fn is_named_training(name: &str) -> bool {
+    has_word(name, &TRAINING_WORDS)
 }
 
 /// Whether a name is that of what makes or loads a model's first weights.
 pub(super) fn is_named_set_up(name: &str) -> bool {
-    SET_UP_MODULES.contains(&name)
-        || words(name).any(|word| SET_UP_WORDS.iter().any(|wanted| word.eq_ignore_ascii_case(wanted)))
+    SET_UP_MODULES.contains(&name) || has_word(name, &SET_UP_WORDS)
+}
+
+fn has_word(name: &str, wanted: &[&str]) -> bool {
+    words(name).any(|word| wanted.iter().any(|wanted| word.eq_ignore_ascii_case(wanted)))
 }
 
 /// Words end at anything but a letter, and before a capital that follows a small letter.

@@ -8,13 +8,15 @@ use std::cmp::Reverse;
 use foldhash::HashMap;
 
 use super::interludes::Interludes;
-use super::names::{Purpose, is_named_set_up, is_named_step};
+use super::names::{Purpose, is_named_set_up, is_named_step, is_named_training};
 use crate::timeline::ModuleRun;
 use crate::timeline::spans::partition_near;
 use crate::xplane::Timespan;
 
 /// What takes less of the time than this is housekeeping, such as making a random key, and no kind of step.
 const LEAST_KIND_SHARE: f64 = 0.01;
+/// What takes less of the time than this is too light to take turns with the heaviest name.
+const LEAST_TURN_SHARE: f64 = 0.05;
 /// One round in this many may differ, as a warm-up or the end of an epoch does.
 const ROUNDS_PER_ODD_ONE: usize = 10;
 /// With fewer rounds than this, none may differ.
@@ -96,7 +98,12 @@ pub(super) fn find_kinds(runs: &[ModuleRun], name_of: impl Fn(u32) -> (u32, Purp
         let is_evaluation = |series: &Series| series.purpose == Purpose::Evaluation;
         let candidates: Vec<&Series> =
             left.iter().filter(|series| is_evaluation(series) == is_evaluation(heaviest)).collect();
-        let least_anchor_ps = if is_named_step(&names[heaviest.name as usize]) { least_ps } else { 0.0 };
+        let name = &names[heaviest.name as usize];
+        let least_anchor_ps = match (is_named_step(name), is_named_training(name)) {
+            (true, true) => f64::INFINITY,
+            (true, false) => least_ps,
+            (false, _) => 0.0,
+        };
         let plan = Plan::new(runs, heaviest, &candidates, least_anchor_ps);
         left.retain(|series| !plan.has(series) && (is_evaluation(series) || !plan.surrounds(series)));
         plans.push(plan);
@@ -248,6 +255,19 @@ fn stride_of(series: &Series, heaviest: &Series) -> Option<Stride> {
     (covered + heavy_count / ROUNDS_PER_ODD_ONE >= heavy_count && stride.heavy_runs > 0).then_some(stride)
 }
 
+/// Whether two series have nearly all the time and run in blocks of different lengths, as training and the batches of an
+/// evaluation do. Forward and backward passes come equally often.
+fn takes_turns(series: &Series, heaviest: &Series, stride: Stride, all_ps: u128) -> bool {
+    let Stride { own_runs, heavy_runs } = stride;
+    let blocks = counts_before(&series.places, &heaviest.places).chunk_by(|a, b| a == b).count();
+    let is_in_blocks = own_runs > 1 && heavy_runs > 1 && blocks <= series.places.len() / own_runs + 2;
+    let share = |time_ps: u128| time_ps as f64 / all_ps as f64;
+    is_in_blocks
+        && own_runs != heavy_runs
+        && share(series.total_ps) >= LEAST_TURN_SHARE
+        && share(all_ps - series.total_ps - heaviest.total_ps) < LEAST_TURN_SHARE
+}
+
 /// Whether a series runs equally often from each anchor to the next.
 fn is_in_every_round(series: &Series, anchors: &[u32]) -> bool {
     let rounds = counts_before(&series.places, anchors);
@@ -265,6 +285,8 @@ impl Plan {
         let mut strides: Vec<(&Series, Stride)> = vec![(heaviest, Stride { own_runs: 1, heavy_runs: 1 })];
         strides.extend(others.filter_map(|&series| Some((series, stride_of(series, heaviest)?))));
         strides.retain(|(series, stride)| stride.heavy_runs == 1 || series.total_ps as f64 >= least_anchor_ps);
+        let all_ps: u128 = candidates.iter().map(|series| series.total_ps).sum();
+        strides.retain(|(series, stride)| !takes_turns(series, heaviest, *stride, all_ps));
         strides.sort_by_key(|(_, stride)| (Reverse(stride.heavy_runs), stride.own_runs));
         let (anchor, stride) = strides[0];
         let shorter = strides.iter().find(|(_, other)| other.heavy_runs < stride.heavy_runs && other.own_runs == 1);
@@ -385,7 +407,12 @@ mod tests {
             let letters = &text[round.span.begin_ps() as usize / 10..round.span.end_ps() as usize / 10];
             format!("{letters}{}", if round.is_whole { "" } else { "*" })
         };
-        let names = Vec::from_iter((0..=u8::MAX).map(|letter| if letter == b'w' { "init" } else { "" }.to_owned()));
+        let name = |letter| match letter {
+            b'w' => "init",
+            b'T' => "train_step",
+            _ => "",
+        };
+        let names = Vec::from_iter((0..=u8::MAX).map(|letter| name(letter).to_owned()));
         find_kinds(&runs, |name| (name, purpose(name)), &names)
             .iter()
             .map(|kind| kind.rounds.iter().map(spelled).collect())
@@ -415,6 +442,12 @@ mod tests {
     fn evaluations_and_metrics_do_not_set_the_length_of_a_step() {
         assert_eq!(kinds("tttettte"), [vec!["t"; 6], vec!["e"; 2]]);
         assert_eq!(kinds("tttmtttmtttm"), [vec!["t"; 9], vec!["m"; 3]]);
+    }
+
+    #[test]
+    fn an_evaluation_with_any_name_is_no_part_of_training() {
+        assert_eq!(kinds(&"ttaaaaa".repeat(4)), [vec!["a"; 20], vec!["t"; 8]]);
+        assert_eq!(kinds(&"TTTa".repeat(4)), [vec!["T"; 12], vec!["a"; 4]]);
     }
 
     #[test]

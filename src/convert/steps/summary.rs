@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::names::{Purpose, VARIANT_SIGN};
+use super::names::{Purpose, VARIANT_SIGN, is_named_training};
 use super::packed::Means;
 use super::percentiles::{median, percentile, sorted};
 use super::{Breakdown, Step, Utilization};
@@ -117,7 +117,7 @@ impl Summary {
 
     /// Whether its name says that it evaluates a model.
     pub fn is_evaluation(&self) -> bool {
-        Purpose::of(&self.kind) == Purpose::Evaluation && !self.kind.contains(VARIANT_SIGN)
+        Purpose::of(&self.kind) != Purpose::Work && !self.kind.contains(VARIANT_SIGN)
     }
 
     /// The wall time of one of its steps. Where kinds take turns, that is its own time and the gap before it.
@@ -142,7 +142,7 @@ impl Summary {
         kinds.sort_by_key(|(_, time_ps, _)| Reverse(*time_ps));
         let least_ps = MAIN_KIND_SHARE * kinds.iter().map(|(_, time_ps, _)| *time_ps as f64).sum::<f64>();
         let rank = |(kind, time_ps, places): &(&str, u128, Vec<u32>)| {
-            ((*time_ps as f64) < least_ps, Purpose::of(kind), Reverse(places.len()))
+            ((*time_ps as f64) < least_ps, Purpose::of(kind), !is_named_training(kind), Reverse(places.len()))
         };
         if let Some(main) = (0..kinds.len()).min_by_key(|&nth| rank(&kinds[nth])) {
             kinds[..=main].rotate_right(1);

@@ -26,7 +26,7 @@ pub(super) fn first_steps(steps: &[Step]) -> Vec<Vec<usize>> {
     by_kind.into_values().collect()
 }
 
-/// Flags those of the [`first_steps`] that compile, if several selected ones follow that do not.
+/// Flags those of the [`first_steps`] that compile, if several selected ones follow that hardly do.
 pub(super) fn flag_warm_up(selected: &mut [Step], first_steps: &[Vec<usize>], means: &Means) {
     for indices in first_steps {
         let place_of = |index: &usize| selected.binary_search_by_key(index, |step| step.index).ok();
@@ -37,7 +37,8 @@ pub(super) fn flag_warm_up(selected: &mut [Step], first_steps: &[Vec<usize>], me
             whole.of(Activity::Compile) as f64 > LEAST_COMPILE_SHARE * whole.total_ps() as f64
         };
         let (cold, warm) = places.split_at(places.iter().take_while(compiles).count());
-        if warm.len() >= LEAST_STEPS_OF_JOB && !warm.iter().any(|place| compiles(&place)) {
+        // One may still compile something else, such as the first evaluation.
+        if warm.len() >= LEAST_STEPS_OF_JOB && warm.iter().filter(compiles).count() <= 1 {
             for &place in cold {
                 selected[place].is_warm_up = true;
             }
