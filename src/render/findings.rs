@@ -2,7 +2,7 @@
 
 use super::units::{self, counted};
 use crate::convert::steps::{Member, StepBound};
-use crate::convert::{Activity, Fault, IdleCause, Lint, Problem};
+use crate::convert::{Activity, Fault, IdleCause, InputFault, Lint, Problem};
 use crate::timeline::file_name;
 
 const OVERLAP_ADVICE: &str = "do that less often, or in the background while the next steps run";
@@ -53,7 +53,7 @@ fn lint_words(lint: &Lint) -> (&'static str, String, &'static str) {
         Fault::DataMovement => (
             "layout-copies",
             format!(
-                "copies, transposes and converts outside fusions, {example}, {cost}; keep arrays in the order and the type that their users need"
+                "copies, transposes and converts outside fusions, {example}, {cost}; keep arrays in the order and the type that their users need, and donate large ones or update them in place"
             ),
         ),
         Fault::SmallOps => (
@@ -100,7 +100,7 @@ pub(crate) fn wording(problem: &Problem) -> Wording {
     let (rule, evidence, command) = match problem {
         Problem::NoDeviceData { host, cause } => ("no-device-data", format!("{host}: {cause}"), "inspect --lines"),
         Problem::UnusedDevices { host, unused, all } => ("unused-devices", format!("{host}: {unused} of its {all} devices ran nothing"), "op-stats --by device"),
-        Problem::InputBound { share, late_filter: Some((map, dropped_share)), .. } => (
+        Problem::InputBound { share, fault: Some(InputFault::LateFilter { map, dropped_share }), .. } => (
             "input-bound",
             format!("steps wait for input {} of the time, and a Filter drops {} of what {map} has made; filter before that map", percent(share), percent(dropped_share)),
             "op-stats --by iterator",
@@ -111,6 +111,11 @@ pub(crate) fn wording(problem: &Problem) -> Wording {
             "op-stats --by gap",
         ),
         Problem::InputBound { share, stage: None, .. } => ("input-bound", format!("steps wait for input {} of the time", percent(share)), "step-events"),
+        Problem::InputBound { share, stage: Some(stage), fault: Some(InputFault::Python), .. } => (
+            "input-bound",
+            format!("steps wait for input {} of the time, mostly for {stage}; the pipeline runs Python, as in a py_function or a generator, on one thread at a time, so use TensorFlow's ops", percent(share)),
+            "op-stats --by iterator",
+        ),
         Problem::InputBound { share, stage: Some(stage), .. } => {
             ("input-bound", format!("steps wait for input {} of the time, mostly for {stage}", percent(share)), "op-stats --by iterator")
         }
@@ -119,9 +124,9 @@ pub(crate) fn wording(problem: &Problem) -> Wording {
             format!("the devices wait for the host's launches {} of the time; fuse small ops with jit, or raise the batch size", percent(share)),
             if *has_kernels { "op-stats --by kernel --sort occurrences" } else { "op-stats --by module --sort occurrences" },
         ),
-        Problem::OpByOp { share, modules } => (
+        Problem::OpByOp { share, runs_in_step } => (
             "op-by-op",
-            format!("each step runs {modules} modules of one or two ops, and the devices wait for the host {} of a usual step; put the step under jit", percent(share)),
+            format!("each step has about {runs_in_step} runs of modules of one or two ops, and the devices wait for the host {} of a usual step; put the step under jit", percent(share)),
             "op-stats --by module --per-step",
         ),
         Problem::HostSync => (
@@ -163,7 +168,7 @@ pub(crate) fn wording(problem: &Problem) -> Wording {
                 "{} comes {} late to the collectives of each step, and its peers wait for it{}",
                 member_name(member, *has_other_hosts),
                 units::time(member.late_ps.unwrap_or(0) as f64),
-                cause.as_ref().map_or(String::new(), |cause| format!("; it was in `{}`", cause.name))
+                cause.as_ref().map_or(". A short capture with --python-tracer-level 1 shows what its host does then".into(), |cause| format!("; it was in `{}`", cause.name))
             ),
             if member.device.is_some() { "step-events --by device" } else { "step-events --by host" },
         ),
@@ -189,6 +194,11 @@ pub(crate) fn wording(problem: &Problem) -> Wording {
             "idle-devices",
             format!("the devices in use run nothing {} of the time: {}; {OVERLAP_ADVICE}", percent(share), cause_words(cause)),
             "op-stats --by gap",
+        ),
+        Problem::HostStall { share, cause } if cause.name.ends_with("TFE_DeleteTensorHandle") => (
+            "host-stall",
+            format!("no op runs {} of the time: {}; TensorFlow can wait there when it frees an input iterator, as after each epoch, so make the epochs longer", percent(share), cause_words(cause)),
+            "op-stats --by stack",
         ),
         Problem::HostStall { share, cause } => (
             "host-stall",

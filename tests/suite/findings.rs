@@ -200,3 +200,19 @@ fn stalls_that_record_nothing_are_found_and_not_blamed_on_fetching_the_loss() {
     assert_eq!(rules(&report), ["idle-devices"]);
     assert_contains(&report["findings"][0]["evidence"].to_string(), "--python-tracer-level 1");
 }
+
+#[test]
+fn first_traces_are_no_recompilation() {
+    let [mut keras, mut nested] = [(); 2].map(|()| SpaceBuilder::new());
+    nested.host().line(1, "main").event("PjitFunction(step)", 0, 1000);
+    nested.host().line(1, "main").event("trace_to_jaxpr", 1, 900);
+    for (start_ps, count) in [(100, 2), (500, 1)] {
+        let mut main = keras.host().line(1, "main");
+        main.event("one_step_on_data", start_ps, 50).stat(TfFunctionCall, "traced-nonXla").stat(TracingCount, count);
+        nested.host().line(1, "main").event("PjitFunction(greater)", start_ps, 50);
+        nested.host().line(1, "main").event("trace_to_jaxpr", start_ps + 1, 40);
+    }
+    for profile in [keras, nested] {
+        assert!(!rules(&json_of(&profile, &["inspect", "--diagnose"])).contains(&"recompilation".into()));
+    }
+}

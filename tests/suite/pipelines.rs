@@ -19,6 +19,20 @@ fn a_planted_sleep_is_the_bottleneck() {
 }
 
 #[test]
+fn a_map_that_runs_python_is_told() {
+    let mut profile = SpaceBuilder::new();
+    for step in 0..6 {
+        let start_ps = 10_000 * step;
+        let mut main = profile.host().line(1, "main");
+        main.event("train", start_ps, 10_000).stat(StepNum, step);
+        main.event("IteratorGetNext", start_ps, 9000);
+        main.event("Iterator::Map", start_ps + 1, 8000).stat(Id, 1);
+        profile.host().line(2, "worker").event("EagerPyFunc:EagerPyFunc", start_ps + 2, 7000);
+    }
+    assert_contains(&json_of(&profile, &["inspect", "--diagnose"])["findings"][0].to_string(), "runs Python");
+}
+
+#[test]
 fn a_stage_blocks_only_while_its_own_element_is_awaited() {
     let mut profile = SpaceBuilder::new();
     // The first element is ready long before it is asked for, while the second is being made. The second is late.

@@ -18,7 +18,7 @@ use crate::run::{Host, Run};
 use crate::timeline::{Fold, Keep, NamedPlane, Pick, Picked, Survey, SurveyFold, Timeline};
 use crate::xplane::{Line, Piece, Row, Timespan};
 pub use idle::IdleCause;
-pub use problem::{Finding, Problem};
+pub use problem::{Finding, InputFault, Problem};
 use rules::{Fetches, Reports};
 
 /// The event in which JAX brings a result to the host.

@@ -25,15 +25,29 @@ impl Finding {
     }
 }
 
+/// A known way in which a tf.data pipeline is slow.
+#[derive(Clone, Debug)]
+pub enum InputFault {
+    /// A filter drops most of what a map has made.
+    LateFilter {
+        /// The kind of that stage.
+        map: String,
+        /// The part of its elements that is dropped.
+        dropped_share: f64,
+    },
+    /// It runs Python.
+    Python,
+}
+
 /// What a rule saw. Each `share` is a part of the time, or of the capacity.
 #[derive(Clone, Debug)]
 #[allow(missing_docs)]
 pub enum Problem {
     NoDeviceData { host: String, cause: Note },
     UnusedDevices { host: String, unused: usize, all: usize },
-    InputBound { share: f64, stage: Option<String>, late_filter: Option<(String, f64)>, cause: Option<IdleCause> },
+    InputBound { share: f64, stage: Option<String>, fault: Option<InputFault>, cause: Option<IdleCause> },
     LaunchBound { share: f64, has_kernels: bool },
-    OpByOp { share: f64, modules: usize },
+    OpByOp { share: f64, runs_in_step: u64 },
     HostSync,
     ExposedCommunication { share: f64, devices: u64, group_size: u64 },
     CopiesInSteps { share: f64, largest: Activity },

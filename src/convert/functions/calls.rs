@@ -207,6 +207,10 @@ fn add_calls(line: &[CallEvent], times: &mut Times) {
             times.entry(jax_caller.map(|caller| line[caller].2)).or_default().merge(&compiled);
         }
     }
+    let is_traced = |index: usize| match line[index].1 {
+        What::TfCall((mode, _), _) => mode == CallMode::Traced as u8,
+        _ => inside[index].was_traced,
+    };
     for (index, &(span, what, name)) in line.iter().enumerate().filter(|(index, _)| owners[*index] == Some(*index)) {
         let jax_mode = if inside[index].was_traced { CallMode::Traced } else { CallMode::NotTraced };
         let ((mode, uses_xla), tracing_count, compilations) = match what {
@@ -219,6 +223,9 @@ fn add_calls(line: &[CallEvent], times: &mut Times) {
         // A function that is called while another is traced does not run.
         call.first_cached_ps =
             (mode == CallMode::NotTraced as u8 && parents[index].is_none()).then_some(span.begin_ps());
+        let is_within_trace = parents[index].is_some_and(|parent| owners[parent].is_some_and(is_traced));
+        call.outermost_traces = (is_traced(index) && !is_within_trace).into();
+        call.first_count = tracing_count.filter(|_| is_traced(index)).map(|count| (span.begin_ps(), count));
         let self_ps = span.duration_ps().saturating_sub(inside[index].functions_ps).into();
         call.modes[usize::from(mode)] = Calls { count: 1, total_ps: span.duration_ps().into(), self_ps };
         times.entry(Some(name)).or_default().merge(&call);

@@ -71,6 +71,10 @@ pub struct FunctionTime {
     pub compilations: Option<(u64, u128)>,
     /// Whether a call compiled it after another had run it from the cache.
     pub is_compiled_when_warm: bool,
+    /// The traced calls that are not part of another function's trace.
+    pub(in crate::convert) outermost_traces: u64,
+    /// The start of the first traced call, and TensorFlow's count then.
+    pub(in crate::convert) first_count: Option<(i64, u64)>,
     uses_xla: bool,
     uses_executor: bool,
     /// On one host, the start of the first call that ran from the cache, and that of the last one that did not.
@@ -103,6 +107,8 @@ impl FunctionTime {
         self.tracing_count = self.tracing_count.max(other.tracing_count);
         self.compilations =
             self.compilations.into_iter().chain(other.compilations).reduce(|a, b| (a.0 + b.0, a.1 + b.1));
+        self.outermost_traces += other.outermost_traces;
+        self.first_count = self.first_count.into_iter().chain(other.first_count).min();
         self.is_compiled_when_warm |= other.is_compiled_when_warm;
         self.first_cached_ps = self.first_cached_ps.into_iter().chain(other.first_cached_ps).min();
         self.last_compiled_ps = self.last_compiled_ps.max(other.last_compiled_ps);

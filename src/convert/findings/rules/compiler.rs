@@ -8,6 +8,8 @@ use crate::xplane::Timespan;
 
 /// TensorFlow traces a function twice in its first call, if that makes variables.
 const FIRST_TRACES: u64 = 2;
+/// Keras gives one name to its functions for training, validation and prediction, and each counts its own traces.
+const FUNCTIONS_OF_ONE_NAME: u64 = 3;
 
 pub(super) fn recompilation(reports: &Reports) -> Option<Finding> {
     let hosts = reports.inventory.hosts.len() as u64;
@@ -23,10 +25,14 @@ pub(super) fn recompilation(reports: &Reports) -> Option<Finding> {
     let repeats = reports.functions.iter().filter(|function| !is_in_warm_up(function)).filter_map(|function| {
         let traced = &function.modes[CallMode::Traced as usize];
         let (compilations, compile_ps) = function.compilations.unwrap_or_default();
-        let calls = traced.count.max(compilations);
+        let calls = function.outermost_traces.max(compilations);
         // One compilation on each host may be the first, unless the function has run before or counts more.
         // Several anonymous functions share a name, and each has its first time.
-        let first_calls = if is_anonymous(&function.name) { hosts.max(function.calls().count / 2) } else { hosts };
+        let first_calls = match function.first_count {
+            Some((_, count)) if function.tracing_count == Some(count) => hosts * FUNCTIONS_OF_ONE_NAME,
+            _ if is_anonymous(&function.name) => hosts.max(function.calls().count / 2),
+            _ => hosts,
+        };
         let has_run_before = function.is_compiled_when_warm && !has_start;
         let is_again =
             calls > first_calls || (calls > 0 && (has_run_before || function.tracing_count > Some(FIRST_TRACES)));

@@ -1,15 +1,12 @@
 //! The rules on devices that wait for the host.
 
-use super::{Finding, LARGE_SHARE, Problem, Reports, WASTE_SHARE, finding, waste_in};
+use super::{Finding, LARGE_SHARE, MOSTLY_SHARE, Problem, Reports, WASTE_SHARE, finding, waste_in};
 use crate::convert::findings::idle::{IdleCause, main_cause, unrecorded_ps};
 use crate::convert::gaps::Reason;
 use crate::convert::ops::{Group, GroupKey, group_ops};
-use crate::convert::pipelines::Stage;
 use crate::convert::steps::{Breakdown, StepBound, StepReport, Summary};
 use crate::timeline::{Activity, DeviceKind};
 
-/// What "mostly" means.
-const MOSTLY_SHARE: f64 = 0.5;
 /// Every job on an accelerator spends some time on launches.
 const LAUNCH_SHARE: f64 = 0.2;
 /// A jitted step has a few small modules beside it, as for random keys and metrics.
@@ -24,29 +21,6 @@ const HOST_BOUNDS: [StepBound; 3] = [
     StepBound::Class(Activity::HostCompute),
     StepBound::Class(Activity::Idle),
 ];
-
-pub(super) fn input_bound(reports: &Reports) -> Option<Finding> {
-    let (time_ps, share) = waste_in(reports.steps, Activity::Input)?;
-    let bottleneck = reports.stages.iter().find(|stage| stage.is_bottleneck);
-    let stage = bottleneck.map(|stage| stage.name.clone());
-    let late_filter = bottleneck.and_then(|bottleneck| late_filter(reports.stages, bottleneck));
-    let cause =
-        main_cause(reports.gaps.iter(), |class| class == Activity::Input).filter(|cause| cause.is_much_of(time_ps));
-    finding(Problem::InputBound { share, stage, late_filter, cause }, time_ps)
-}
-
-/// A map whose results a filter mostly drops, and the part that is dropped, if the job waits for one of the two. The
-/// filter's own time can be a wait for the threads that the map keeps busy.
-fn late_filter(stages: &[Stage], bottleneck: &Stage) -> Option<(String, f64)> {
-    let last_name = |stage: &Stage| stage.name.rsplit("::").next().unwrap_or_default().to_owned();
-    stages.array_windows().find_map(|[filter, map]| {
-        let is_pair =
-            map.depth == filter.depth + 1 && last_name(filter).contains("Filter") && last_name(map).contains("Map");
-        let is_waited_for = [filter, map].iter().any(|stage| std::ptr::eq(*stage, bottleneck));
-        let dropped_share = 1.0 - filter.calls as f64 / map.calls as f64;
-        (is_pair && is_waited_for && dropped_share > MOSTLY_SHARE).then(|| (last_name(map), dropped_share))
-    })
-}
 
 pub(super) fn launch_bound(reports: &Reports) -> Option<Finding> {
     let (time_ps, share) =
@@ -66,8 +40,11 @@ pub(super) fn op_by_op(reports: &Reports) -> Option<Finding> {
     let is_one_op = |module: &&Group| {
         module.name.is_some() && module.ops <= OPS_IN_ONE_OP_MODULE && module.time.occurrences >= summary.steps as u64
     };
-    let modules = group_ops(reports.ops, GroupKey::Module).iter().filter(is_one_op).count();
-    finding(Problem::OpByOp { share, modules }, time_ps).filter(|_| modules >= MANY_MODULES)
+    let mut modules = group_ops(reports.ops, GroupKey::Module);
+    modules.retain(|module| is_one_op(&module));
+    let runs: u64 = modules.iter().map(|module| module.time.occurrences / module.ops.max(1)).sum();
+    let runs_in_step = runs / (reports.steps.steps.len() * reports.ops.active_devices().count()).max(1) as u64;
+    finding(Problem::OpByOp { share, runs_in_step }, time_ps).filter(|_| modules.len() >= MANY_MODULES)
 }
 
 /// Whether a cause is made of many short waits in each step, as the Python around single ops is and a loader is not.
@@ -90,7 +67,8 @@ fn waits_for_host(steps: &StepReport, summary: &Summary) -> Vec<(u128, u64)> {
 fn usual_waits_for_host(steps: &StepReport, summary: &Summary) -> Option<(u128, f64)> {
     let mut waits = waits_for_host(steps, summary);
     let middle = waits.len().checked_sub(1)? / 2;
-    let (wait_ps, whole_ps) = *waits.select_nth_unstable(middle).1;
+    let (wait_ps, _) = *waits.select_nth_unstable(middle).1;
+    let (_, whole_ps) = *waits.select_nth_unstable_by_key(middle, |(_, whole_ps)| *whole_ps).1;
     let all_ps = (wait_ps * summary.steps as u128).min(StepBound::sum_ps(&HOST_BOUNDS, &summary.time));
     Some((all_ps, wait_ps as f64 / whole_ps.max(1) as f64)).filter(|(_, share)| *share >= WASTE_SHARE)
 }

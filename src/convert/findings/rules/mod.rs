@@ -4,6 +4,7 @@ mod compiler;
 mod devices;
 mod host;
 mod host_alone;
+mod input;
 mod peers;
 
 use super::problem::{Finding, Problem};
@@ -21,8 +22,9 @@ use compiler::{compilation, recompilation};
 use devices::{
     copies, evaluation, irregular_ops, memory_bound, nearly_full, no_device_data, unused_devices, work_outside_steps,
 };
-use host::{host_sync, idle_devices, input_bound, is_between_ops, launch_bound, op_by_op};
+use host::{host_sync, idle_devices, is_between_ops, launch_bound, op_by_op};
 use host_alone::host_without_devices;
+use input::input_bound;
 use peers::{communication, straggler};
 
 /// Nobody acts on more at once.
@@ -31,6 +33,8 @@ const MOST_FINDINGS: usize = 5;
 const WASTE_SHARE: f64 = 0.1;
 /// Idle devices, and ops at the memory's limit, are in every job. They are worth a finding from this part of the time.
 const LARGE_SHARE: f64 = 0.3;
+/// What "mostly" means.
+const MOSTLY_SHARE: f64 = 0.5;
 
 /// The host's waits for results.
 #[derive(Clone, Copy, Default)]
@@ -88,6 +92,9 @@ pub(super) fn of_reports(reports: &Reports) -> Vec<Finding> {
     // That ops are limited by memory says less than why they move so much.
     let is_explained = reports.lints.iter().any(|lint| lint.time_share >= Some(LARGE_SHARE));
     findings.retain(|finding| !(is_explained && matches!(finding.problem, Problem::MemoryBound { .. })));
+    // The hosts that wait for a result wait for the straggler.
+    let has_straggler = findings.iter().any(|finding| matches!(finding.problem, Problem::Straggler { .. }));
+    findings.retain(|finding| !(has_straggler && matches!(finding.problem, Problem::HostSync)));
     // What the host does not record is then likely its wait for the devices that were not recorded.
     let lacks_devices = findings.iter().any(|finding| matches!(finding.problem, Problem::NoDeviceData { .. }));
     findings.retain(|finding| !(lacks_devices && matches!(finding.problem, Problem::UnrecordedTime { .. })));

@@ -14,6 +14,7 @@ pub(super) fn communication(reports: &Reports) -> Option<Finding> {
     let waiting = devices.iter().filter(|device| !device.is_straggler).count() as u128;
     let late_ps = straggler(reports).and_then(|finding| finding.at_stake_ps).map_or(0, u128::from);
     let own_ps = time_ps.saturating_sub(late_ps * waiting / devices.len().max(1) as u128);
+    let share = share * own_ps as f64 / time_ps as f64;
     let exchanges = reports.ops.ops.iter().filter_map(|row| row.op.detail.as_ref()?.exchange.as_ref());
     let group_size = exchanges.filter_map(|exchange| exchange.group_size).max().unwrap_or(0);
     let active_devices = reports.ops.active_devices().count() as u64;

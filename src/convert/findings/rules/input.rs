@@ -1,0 +1,38 @@
+//! The rule on steps that wait for their input.
+
+use super::{Finding, MOSTLY_SHARE, Problem, Reports, finding, waste_in};
+use crate::convert::findings::InputFault;
+use crate::convert::findings::idle::main_cause;
+use crate::convert::ops::{OpStats, OpTime};
+use crate::convert::pipelines::Stage;
+use crate::timeline::Activity;
+
+pub(super) fn input_bound(reports: &Reports) -> Option<Finding> {
+    let (time_ps, share) = waste_in(reports.steps, Activity::Input)?;
+    let bottleneck = reports.stages.iter().find(|stage| stage.is_bottleneck);
+    let stage = bottleneck.map(|stage| stage.name.clone());
+    let python = || (python_ps(reports.ops) as f64 > MOSTLY_SHARE * time_ps as f64).then_some(InputFault::Python);
+    let fault = bottleneck.and_then(|bottleneck| late_filter(reports.stages, bottleneck).or_else(python));
+    let cause =
+        main_cause(reports.gaps.iter(), |class| class == Activity::Input).filter(|cause| cause.is_much_of(time_ps));
+    finding(Problem::InputBound { share, stage, fault, cause }, time_ps)
+}
+
+/// The job can wait for either of the two stages, since the filter's own time can be a wait for the threads that the map
+/// keeps busy.
+fn late_filter(stages: &[Stage], bottleneck: &Stage) -> Option<InputFault> {
+    let kind = |stage: &Stage| stage.name.rsplit("::").next().unwrap_or_default().to_owned();
+    stages.array_windows().find_map(|[filter, map]| {
+        let is_pair = map.depth == filter.depth + 1 && kind(filter).contains("Filter") && kind(map).contains("Map");
+        let is_waited_for = [filter, map].iter().any(|stage| std::ptr::eq(*stage, bottleneck));
+        let dropped_share = 1.0 - filter.calls as f64 / map.calls as f64;
+        let is_late = is_pair && is_waited_for && dropped_share > MOSTLY_SHARE;
+        is_late.then(|| InputFault::LateFilter { map: kind(map), dropped_share })
+    })
+}
+
+/// The time of the ops that call Python.
+fn python_ps(stats: &OpStats) -> u128 {
+    let calls_python = |row: &&OpTime| row.op.category.as_deref().is_some_and(|kind| kind.contains("PyFunc"));
+    stats.ops.iter().filter(calls_python).map(|row| row.time.self_ps).sum()
+}
