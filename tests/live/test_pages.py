@@ -96,7 +96,9 @@ class Report(Browser):
     def test_the_timeline_opens_on_work_that_is_a_sliver_of_the_capture(self):
         trace = self.folder / "trace.json"
         event = {"ph": "X", "pid": 1, "tid": 1}
-        steps = [{**event, "name": "train", "ts": 1000 * nth, "dur": 900, "args": {"step_num": nth}} for nth in range(5)]
+        steps = [
+            {**event, "name": "train", "ts": 1000 * nth, "dur": 900, "args": {"step_num": nth}} for nth in range(5)
+        ]
         host = {"ph": "M", "pid": 1, "name": "process_name", "args": {"name": "/host:CPU"}}
         stop = {**event, "name": "stop_trace", "ts": 5000, "dur": 1_000_000}
         trace.write_text(json.dumps({"traceEvents": [host, *steps, stop]}))
