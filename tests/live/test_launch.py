@@ -74,7 +74,8 @@ class Launch(Case):
         for framework, producer in ("jax", "JAX"), ("tf", "TensorFlow"):
             output, messages = self.launch([], job(framework))
             self.assertEqual(output, "ready\n")
-            self.assertRegex(messages, rf"\n{STEPS} steps: median .* Bound by .*\n(.*\n)*.*xprof \S+ logs/")
+            warm_steps = STEPS - sum(row["warm_up"] for row in report("step-events", self.logs)["rows"])
+            self.assertRegex(messages, rf"\n{warm_steps} steps: median .* Bound by .*\n(.*\n)*.*xprof \S+ logs/")
             self.assertEqual([host["producer"] for host in self.hosts()], [producer])
             self.assertEqual((self.steps(), self.python_calls()), (STEPS, 0))
 
