@@ -88,24 +88,28 @@ impl Snapshot {
         snapshot.add_notes(report.notes.iter().filter(|_| !summaries.is_empty()));
         let (swept, of_ops): (Vec<Grouping>, Vec<Grouping>) = measures.groupings.iter().partition(|by| by.is_swept());
         let of_ops = &of_ops;
+        let mut main_steps = None;
         for (nth, (kind, steps)) in Kind::of_steps(&report, &summaries).into_iter().enumerate() {
             snapshot.kinds.push(kind);
             if nth < MOST_KINDS_WITH_OPS {
                 run = outline.narrow(run, &steps, false, None);
                 snapshot.add_ops(&run, &steps, of_ops, &models)?;
             }
-            if nth == 0 && !swept.is_empty() {
-                let periods = Step::with_periods(&steps);
-                run = outline.narrow(run, &periods, false, None);
-                snapshot.add_swept_rows(&run, periods.len(), options, &swept)?;
-            }
+            main_steps.get_or_insert(steps);
         }
-        if summaries.is_empty() {
+        if main_steps.is_none() {
             snapshot.kinds.push(Kind::default());
             snapshot.add_ops(&run, &[], of_ops, &models)?;
-            if !swept.is_empty() {
-                snapshot.add_swept_rows(&run, 1, options, &swept)?;
+        }
+        if !swept.is_empty() {
+            let mut period_count = 1;
+            if let Some(periods) = main_steps.map(|steps| Step::with_periods(&steps)) {
+                run = outline.narrow(run, &periods, false, None);
+                period_count = periods.len();
             }
+            // The sweep finds the steps again, and a long capture has no room for two lists of them.
+            drop((report, outline));
+            snapshot.add_swept_rows(&run, period_count, options, &swept)?;
         }
         snapshot.with_modules(&run)
     }
