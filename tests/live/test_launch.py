@@ -75,6 +75,7 @@ class Launch(Case):
             output, messages = self.launch([], job(framework))
             self.assertEqual(output, "ready\n")
             warm_steps = STEPS - sum(row["warm_up"] for row in report("step-events", self.logs)["rows"])
+            self.assertIn(warm_steps, (STEPS - 1, STEPS))
             self.assertRegex(messages, rf"\n{warm_steps} steps: median .* Bound by .*\n(.*\n)*.*xprof \S+ logs/")
             self.assertEqual([host["producer"] for host in self.hosts()], [producer])
             self.assertEqual((self.steps(), self.python_calls()), (STEPS, 0))

@@ -19,20 +19,6 @@ fn a_planted_sleep_is_the_bottleneck() {
 }
 
 #[test]
-fn a_map_that_runs_python_is_told() {
-    let mut profile = SpaceBuilder::new();
-    for step in 0..6 {
-        let start_ps = 10_000 * step;
-        let mut main = profile.host().line(1, "main");
-        main.event("train", start_ps, 10_000).stat(StepNum, step);
-        main.event("IteratorGetNext", start_ps, 9000);
-        main.event("Iterator::Map", start_ps + 1, 8000).stat(Id, 1);
-        profile.host().line(2, "worker").event("EagerPyFunc:EagerPyFunc", start_ps + 2, 7000);
-    }
-    assert_contains(&json_of(&profile, &["inspect", "--diagnose"])["findings"][0].to_string(), "runs Python");
-}
-
-#[test]
 fn a_stage_blocks_only_while_its_own_element_is_awaited() {
     let mut profile = SpaceBuilder::new();
     // The first element is ready long before it is asked for, while the second is being made. The second is late.
@@ -92,26 +78,40 @@ fn a_function_is_timed_without_those_that_it_calls() {
     assert_eq!(columns(&json_of(&profile, &["op-stats", "--by=function"]), &keys), expected);
 }
 
+/// The first finding on six steps that wait for a stage. `add_work` gets the start of each.
+fn finding_on_slow_stage(stage: &str, add_work: impl Fn(&mut SpaceBuilder, i64)) -> String {
+    let mut profile = SpaceBuilder::new();
+    for step in 0..6 {
+        let start_ps = 10_000 * step;
+        let mut main = profile.host().line(1, "main");
+        main.event("train", start_ps, 10_000).stat(StepNum, step);
+        main.event("IteratorGetNext", start_ps, 9000);
+        main.event(stage, start_ps + 1, 8000).stat(Id, 1);
+        add_work(&mut profile, start_ps);
+    }
+    json_of(&profile, &["inspect", "--diagnose"])["findings"][0]["evidence"].as_str().unwrap().into()
+}
+
+#[test]
+fn a_map_that_runs_python_is_told() {
+    let evidence = finding_on_slow_stage("Iterator::Map", |profile, start_ps| {
+        profile.host().line(2, "worker").event("EagerPyFunc:EagerPyFunc", start_ps + 2, 7000);
+    });
+    assert_contains(&evidence, "runs Python");
+}
+
 #[test]
 fn a_filter_that_drops_most_of_what_a_map_made_is_named() {
     for (made_for_each, expected) in
         [(10, "a Filter drops 90% of what Map has made"), (1, "mostly for Iterator::Filter")]
     {
-        let mut profile = SpaceBuilder::new();
-        for step in 0..6 {
-            let start_ps = 10_000 * step;
+        let evidence = finding_on_slow_stage("Iterator::Filter", |profile, start_ps| {
             let mut main = profile.host().line(1, "main");
-            main.event("train", start_ps, 10_000).stat(StepNum, step);
-            main.event("IteratorGetNext", start_ps, 9000);
-            main.event("Iterator::Filter", start_ps + 1, 8000).stat(Id, 1);
             for element in 0..made_for_each {
                 main.event("Iterator::Filter::Map", start_ps + 2 + 300 * element, 200).stat(Id, 2).stat(ParentId, 1);
             }
             main.event("dense:MatMul", start_ps + 9000, 1000);
-        }
-        assert_contains(
-            json_of(&profile, &["inspect", "--diagnose"])["findings"][0]["evidence"].as_str().unwrap(),
-            expected,
-        );
+        });
+        assert_contains(&evidence, expected);
     }
 }

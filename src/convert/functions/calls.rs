@@ -212,7 +212,7 @@ fn add_calls(line: &[CallEvent], times: &mut Times) {
         _ => inside[index].was_traced,
     };
     for (index, &(span, what, name)) in line.iter().enumerate().filter(|(index, _)| owners[*index] == Some(*index)) {
-        let jax_mode = if inside[index].was_traced { CallMode::Traced } else { CallMode::NotTraced };
+        let jax_mode = if is_traced(index) { CallMode::Traced } else { CallMode::NotTraced };
         let ((mode, uses_xla), tracing_count, compilations) = match what {
             What::TfCall(kind, tracing_count) => (kind, tracing_count, None),
             _ => ((jax_mode as u8, Some(true)), None, Some((0, 0))),

@@ -46,7 +46,7 @@ pub(super) use found::{FoundSteps, LEAST_STEPS_OF_JOB};
 pub(super) use host_steps::{ModuleRuns, Readings, Wanted};
 pub use members::Member;
 use packed::PackedTimes;
-pub(super) use percentiles::percentile;
+pub(super) use percentiles::{median, percentile};
 pub use report::{StepReport, step_events};
 pub(super) use report::{has_steps, outline, outlined_step_events};
 pub use select::{Narrowing, StepRange, narrow_to_steps};

@@ -20,12 +20,11 @@ pub(super) enum Purpose {
 
 impl Purpose {
     pub fn of(name: &str) -> Self {
-        let has_any = |wanted| has_word(name, wanted);
         if is_named_training(name) {
             Self::Work
-        } else if has_any(&EVALUATION_WORDS) || name.contains(VARIANT_SIGN) {
+        } else if has_word(name, &EVALUATION_WORDS) || name.contains(VARIANT_SIGN) {
             Self::Evaluation
-        } else if has_any(&METRICS_WORDS) {
+        } else if has_word(name, &METRICS_WORDS) {
             Self::Metrics
         } else {
             Self::Work

@@ -10,6 +10,6 @@ pub(super) fn sorted(values: impl IntoIterator<Item = u64>) -> Vec<u64> {
     values
 }
 
-pub(super) fn median(values: impl IntoIterator<Item = u64>) -> Option<u64> {
+pub(in crate::convert) fn median(values: impl IntoIterator<Item = u64>) -> Option<u64> {
     percentile(&sorted(values), 50)
 }

@@ -259,13 +259,14 @@ fn stride_of(series: &Series, heaviest: &Series) -> Option<Stride> {
 /// evaluation do. Forward and backward passes come equally often.
 fn takes_turns(series: &Series, heaviest: &Series, stride: Stride, all_ps: u128) -> bool {
     let Stride { own_runs, heavy_runs } = stride;
-    let blocks = counts_before(&series.places, &heaviest.places).chunk_by(|a, b| a == b).count();
-    let is_in_blocks = own_runs > 1 && heavy_runs > 1 && blocks <= series.places.len() / own_runs + 2;
     let share = |time_ps: u128| time_ps as f64 / all_ps as f64;
-    is_in_blocks
+    let count_blocks = || counts_before(&series.places, &heaviest.places).chunk_by(|a, b| a == b).count();
+    own_runs > 1
+        && heavy_runs > 1
         && own_runs != heavy_runs
         && share(series.total_ps) >= LEAST_TURN_SHARE
         && share(all_ps - series.total_ps - heaviest.total_ps) < LEAST_TURN_SHARE
+        && count_blocks() <= series.places.len() / own_runs + 2
 }
 
 /// Whether a series runs equally often from each anchor to the next.

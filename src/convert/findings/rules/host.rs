@@ -4,7 +4,7 @@ use super::{Finding, LARGE_SHARE, MOSTLY_SHARE, Problem, Reports, WASTE_SHARE, f
 use crate::convert::findings::idle::{IdleCause, main_cause, unrecorded_ps};
 use crate::convert::gaps::Reason;
 use crate::convert::ops::{Group, GroupKey, group_ops};
-use crate::convert::steps::{Breakdown, StepBound, StepReport, Summary};
+use crate::convert::steps::{Breakdown, StepBound, StepReport, Summary, median};
 use crate::timeline::{Activity, DeviceKind};
 
 /// Every job on an accelerator spends some time on launches.
@@ -37,11 +37,11 @@ pub(super) fn op_by_op(reports: &Reports) -> Option<Finding> {
     let host_ps =
         StepBound::sum_ps(&HOST_BOUNDS, &summary.time).saturating_sub(other_cause.map_or(0, |cause| cause.time_ps));
     let time_ps = usual_ps.min(host_ps);
-    let is_one_op = |module: &&Group| {
+    let is_one_op = |module: &Group| {
         module.name.is_some() && module.ops <= OPS_IN_ONE_OP_MODULE && module.time.occurrences >= summary.steps as u64
     };
     let mut modules = group_ops(reports.ops, GroupKey::Module);
-    modules.retain(|module| is_one_op(&module));
+    modules.retain(is_one_op);
     let runs: u64 = modules.iter().map(|module| module.time.occurrences / module.ops.max(1)).sum();
     let runs_in_step = runs / (reports.steps.steps.len() * reports.ops.active_devices().count()).max(1) as u64;
     finding(Problem::OpByOp { share, runs_in_step }, time_ps).filter(|_| modules.len() >= MANY_MODULES)
@@ -65,10 +65,9 @@ fn waits_for_host(steps: &StepReport, summary: &Summary) -> Vec<(u128, u64)> {
 /// How long the devices would wait for the host if all steps were like the median one, and what part of that one it
 /// is, if that is worth a finding. A stall in some steps has another cause than what all steps have in common.
 fn usual_waits_for_host(steps: &StepReport, summary: &Summary) -> Option<(u128, f64)> {
-    let mut waits = waits_for_host(steps, summary);
-    let middle = waits.len().checked_sub(1)? / 2;
-    let (wait_ps, _) = *waits.select_nth_unstable(middle).1;
-    let (_, whole_ps) = *waits.select_nth_unstable_by_key(middle, |(_, whole_ps)| *whole_ps).1;
+    let waits = waits_for_host(steps, summary);
+    let wait_ps = u128::from(median(waits.iter().map(|&(wait_ps, _)| wait_ps.try_into().unwrap_or(u64::MAX)))?);
+    let whole_ps = median(waits.iter().map(|&(_, whole_ps)| whole_ps))?;
     let all_ps = (wait_ps * summary.steps as u128).min(StepBound::sum_ps(&HOST_BOUNDS, &summary.time));
     Some((all_ps, wait_ps as f64 / whole_ps.max(1) as f64)).filter(|(_, share)| *share >= WASTE_SHARE)
 }

@@ -89,15 +89,8 @@ pub(super) fn of_reports(reports: &Reports) -> Vec<Finding> {
         at_stake_ps: lint.time_ps.map(|time_ps| (time_ps / devices).try_into().unwrap_or(u64::MAX)),
         problem: Problem::Hlo(lint.clone()),
     }));
-    // That ops are limited by memory says less than why they move so much.
-    let is_explained = reports.lints.iter().any(|lint| lint.time_share >= Some(LARGE_SHARE));
-    findings.retain(|finding| !(is_explained && matches!(finding.problem, Problem::MemoryBound { .. })));
-    // The hosts that wait for a result wait for the straggler.
-    let has_straggler = findings.iter().any(|finding| matches!(finding.problem, Problem::Straggler { .. }));
-    findings.retain(|finding| !(has_straggler && matches!(finding.problem, Problem::HostSync)));
-    // What the host does not record is then likely its wait for the devices that were not recorded.
-    let lacks_devices = findings.iter().any(|finding| matches!(finding.problem, Problem::NoDeviceData { .. }));
-    findings.retain(|finding| !(lacks_devices && matches!(finding.problem, Problem::UnrecordedTime { .. })));
+    let all = findings.clone();
+    findings.retain(|finding| !all.iter().any(|other| overrules(&other.problem, &finding.problem)));
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.rank()));
     // More devices help only once the job makes use of those that it has.
     let steps = reports.steps.steps.iter().map(|step| step.extent).reduce(Timespan::hull);
@@ -105,6 +98,19 @@ pub(super) fn of_reports(reports: &Reports) -> Vec<Finding> {
     findings.extend(unused_devices(reports.inventory, limits_ps.min().unwrap_or(u64::MAX)));
     findings.truncate(MOST_FINDINGS);
     findings
+}
+
+/// Whether a problem makes another one say nothing more, or mislead.
+fn overrules(problem: &Problem, other: &Problem) -> bool {
+    match (problem, other) {
+        // That ops are limited by memory says less than why they move so much.
+        (Problem::Hlo(lint), Problem::MemoryBound { .. }) => lint.time_share >= Some(LARGE_SHARE),
+        // The hosts that wait for a result wait for the straggler.
+        (Problem::Straggler { .. }, Problem::HostSync) => true,
+        // What the host does not record is likely its wait for the devices that were not recorded.
+        (Problem::NoDeviceData { .. }, Problem::UnrecordedTime { .. }) => true,
+        _ => false,
+    }
 }
 
 /// Whether a finding says why the devices are idle.
