@@ -47,6 +47,10 @@ fn number_functions(calls: &[&Marker]) -> (Vec<String>, Vec<ModuleRun>) {
     let mut numbers = HashMap::default();
     for namesakes in functions.chunk_by(|((first, _), _), ((second, _), _)| first == second) {
         let first = names.len();
+        let ((name, commonest_graph), _) = namesakes[0];
+        if commonest_graph.is_none() && namesakes.len() > 1 && count_falls(calls, name) {
+            names.push(name.to_owned());
+        }
         for &(key @ (name, graph), _) in namesakes.iter().filter(|((_, graph), _)| graph.is_some()) {
             numbers.insert(key, names.len() as u32);
             let variant = names.len() - first + 1;
@@ -56,7 +60,6 @@ fn number_functions(calls: &[&Marker]) -> (Vec<String>, Vec<ModuleRun>) {
                 format!("{name}{VARIANT_SIGN}{variant}")
             });
         }
-        let ((name, _), _) = namesakes[0];
         names.resize(names.len().max(first + 1), name.to_owned());
         numbers.insert((name, None), first as u32);
     }
@@ -68,6 +71,12 @@ fn number_functions(calls: &[&Marker]) -> (Vec<String>, Vec<ModuleRun>) {
     };
     let runs = calls.iter().map(run).collect();
     (names, runs)
+}
+
+/// Whether a call of a function with one trace follows that of a namesake with more, which one function never does.
+fn count_falls(calls: &[&Marker], name: &str) -> bool {
+    let namesakes = calls.iter().filter(|call| call.kind == name);
+    namesakes.skip_while(|call| call.only_graph.is_some()).any(|call| call.only_graph.is_some())
 }
 
 /// A call that does not repeat, or else each function that TensorFlow ran for anyone but tf.data.
@@ -103,11 +112,13 @@ mod tests {
             line: Default::default(),
             only_graph,
         };
-        let calls = [call(Some(9)), call(Some(4)), call(Some(9)), call(None)];
-        let (names, runs) = number_functions(&Vec::from_iter(&calls));
-        assert_eq!(
-            Vec::from_iter(runs.iter().map(|run| &names[run.module as usize])),
-            ["step", "step#2", "step", "step"]
-        );
+        let named = |graphs: &[Option<u32>]| {
+            let calls = Vec::from_iter(graphs.iter().copied().map(call));
+            let (names, runs) = number_functions(&Vec::from_iter(&calls));
+            Vec::from_iter(runs.iter().map(|run| names[run.module as usize].clone()))
+        };
+        assert_eq!(named(&[Some(9), Some(4), Some(9), None]), ["step", "step#2", "step", "step"]);
+        assert_eq!(named(&[None, None, Some(4), None]), ["step", "step", "step#2", "step"]);
+        assert_eq!(named(&[Some(4), None, None]), ["step"; 3]);
     }
 }
