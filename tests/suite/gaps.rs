@@ -297,3 +297,18 @@ proptest! {
         prop_assert_eq!(self_ps("main"), 1000 - own_ps.iter().sum::<i64>());
     }
 }
+
+#[test]
+fn a_call_that_waits_for_an_unmarked_step_and_then_works_is_the_cause() {
+    let mut profile = SpaceBuilder::new();
+    for step in 0..8 {
+        let start_ps = 5000 * step * US;
+        let mut main = profile.host().line(1, "python");
+        main.event("TfrtCpuExecutable::Execute", start_ps, 10 * US);
+        main.event("histograms", start_ps + 20 * US, 4980 * US);
+        let mut pool = profile.host().line(2, "pool");
+        let dot = pool.event("dot", start_ps + 30 * US, 1000 * US);
+        dot.stat(HloOp, "dot").stat(HloModule, "jit_step").stat(ProgramId, 1).stat(RunId, step);
+    }
+    assert_contains(&json_of(&profile, &["inspect", "--diagnose"])["findings"][0].to_string(), "in `histograms`");
+}

@@ -137,5 +137,14 @@ impl FoundSteps<'_> {
 pub(super) fn host_classes(survey: &Survey, process: &Process, schedule: Option<&Schedule>) -> HostClasses {
     let steps = schedule.iter().flat_map(|schedule| &schedule.steps);
     let marker_lines = schedule.map_or(&[][..], |schedule| &schedule.marker_lines);
-    HostClasses::new(survey, process, steps.map(|step| step.marker.unwrap_or(step.span)).collect(), marker_lines)
+    let dispatches = process.threads.iter().flat_map(|&plane| &survey.planes[plane].threads.dispatches);
+    let mut dispatches_ps: Vec<i64> = dispatches.map(|dispatch| dispatch.at_ps).collect();
+    dispatches_ps.sort_unstable();
+    // A call that begins after a step's dispatch only waits for that step, and what else it does is its own work.
+    let from_dispatch = |span: Timespan| {
+        let earlier = &dispatches_ps[..dispatches_ps.partition_point(|&at_ps| at_ps <= span.begin_ps())];
+        earlier.last().map_or(span, |&at_ps| Timespan::between(at_ps, span.end_ps()))
+    };
+    let wholes = steps.map(|step| step.marker.unwrap_or_else(|| from_dispatch(step.span)));
+    HostClasses::new(survey, process, wholes.collect(), marker_lines)
 }
