@@ -85,6 +85,12 @@ fn lint_words(lint: &Lint) -> (&'static str, String, &'static str) {
                 "all-gathers of a whole sharded array for a loop, {example}, {cost}; do not shard the axis that the loop goes over"
             ),
         ),
+        Fault::Replicated => (
+            "replicated-work",
+            format!(
+                "every argument of {module} is replicated, so all devices run the same ops on the same data, {example}, and those {cost}; shard the batch over the mesh"
+            ),
+        ),
         Fault::NotDonated => {
             let evidence = format!(
                 "{module} returns {bytes} of its arguments updated, {example}, in new buffers; donate them with donate_argnums"
@@ -116,9 +122,20 @@ pub(crate) fn wording(problem: &Problem) -> Wording {
             format!("steps wait for input {} of the time, mostly for {stage}; the pipeline runs Python, as in a py_function or a generator, on one thread at a time, so use TensorFlow's ops", percent(share)),
             "op-stats --by iterator",
         ),
+        Problem::InputBound { share, stage: Some(stage), fault: Some(InputFault::Decoding { op }), .. } => (
+            "input-bound",
+            format!("steps wait for input {} of the time, mostly for {stage}, and the pipeline spends its time in {op}; cache() what that gives, or store the data ready for use", percent(share)),
+            "op-stats --by category",
+        ),
         Problem::InputBound { share, stage: Some(stage), .. } => {
-            ("input-bound", format!("steps wait for input {} of the time, mostly for {stage}", percent(share)), "op-stats --by iterator")
+            let advice = if stage.ends_with("::Map") { "; give that map num_parallel_calls, or make it cheaper" } else { "" };
+            ("input-bound", format!("steps wait for input {} of the time, mostly for {stage}{advice}", percent(share)), "op-stats --by iterator")
         }
+        Problem::RebuiltInput { share, iterators, steps } => (
+            "rebuilt-input",
+            format!("{iterators} tf.data iterators are made for {steps} steps, which takes {} of the time. Keras makes them in each call of predict, evaluate or fit, so call the model or predict_on_batch for one batch, or keep one iterator", percent(share)),
+            "op-stats --by stack",
+        ),
         Problem::LaunchBound { share, has_kernels } => (
             "launch-bound",
             format!("the devices wait for the host's launches {} of the time; fuse small ops with jit, or raise the batch size", percent(share)),
@@ -162,6 +179,16 @@ pub(crate) fn wording(problem: &Problem) -> Wording {
             ),
             "op-stats --by source",
         ),
+        Problem::CostlyLine { share, source, slowest, shape } => (
+            "costly-line",
+            format!(
+                "the ops of {}, such as {slowest}{}, multiply no matrices and are {} of the device time; make the arrays of that line smaller, or run it less often",
+                file_name(source),
+                shape.as_ref().map_or(String::new(), |shape| format!(" ({shape})")),
+                percent(share)
+            ),
+            "op-stats --by source",
+        ),
         Problem::Straggler { member, has_other_hosts, cause } => (
             "straggler",
             format!(
@@ -189,6 +216,15 @@ pub(crate) fn wording(problem: &Problem) -> Wording {
                 cause_words(cause)
             ),
             "op-stats --by stack",
+        ),
+        Problem::IdleDevices { share, cause: Some(cause), .. } if cause.is_dispatch() => (
+            "idle-devices",
+            format!(
+                "the devices in use run nothing {} of the time: {}; that is the cost of the call itself, so pass it fewer arrays that are on the device already, or do more in each call",
+                percent(share),
+                cause_words(cause)
+            ),
+            "op-stats --by gap",
         ),
         Problem::IdleDevices { share, cause: Some(cause), .. } => (
             "idle-devices",
@@ -219,6 +255,11 @@ pub(crate) fn wording(problem: &Problem) -> Wording {
             "evaluation",
             format!("steps of {kind} take {} of the time; evaluate less often, or on less data", percent(share)),
             "step-events",
+        ),
+        Problem::ForwardOnly { share, module } => (
+            "evaluation",
+            format!("{module} runs the model without gradients, as an evaluation or a rollout does, and is {} of the device time; run it less often, or on less data", percent(share)),
+            "op-stats --by module",
         ),
         Problem::Compilation { share, function } => (
             "compilation",

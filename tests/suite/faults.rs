@@ -6,12 +6,13 @@ use xprof::hlo::proto::layout::Tile;
 use crate::module_builder::{BF16, ModuleBuilder, array, contracting};
 use crate::support::{assert_contains, json, write_file};
 
-const RULES: [&str; 7] = [
+const RULES: [&str; 8] = [
     "layout-copies",
     "small-ops",
     "f32-products",
     "not-donated",
     "gather-in-loop",
+    "replicated-work",
     "tile-padding",
     "unaligned-products",
 ];
@@ -29,7 +30,7 @@ fn faults(path: &str) -> Vec<Value> {
 
 #[test]
 fn each_fault_is_named_with_its_line_in_a_profile_and_in_a_dump_and_only_there() {
-    for rule in &RULES[..5] {
+    for rule in &RULES[..6] {
         for form in ["xplane.pb.zst", "hlo.pb"] {
             let found = faults(&format!("tests/fixtures/faults/{rule}.{form}"));
             assert_eq!(Vec::from_iter(found.iter().map(|finding| &finding["rule"])), [rule], "{form}");
@@ -45,7 +46,7 @@ fn each_fault_is_named_with_its_line_in_a_profile_and_in_a_dump_and_only_there()
 
 #[test]
 fn the_command_of_a_finding_has_rows_for_the_same_file() {
-    for rule in &RULES[..5] {
+    for rule in &RULES[..6] {
         for form in ["xplane.pb.zst", "hlo.pb"] {
             let path = format!("tests/fixtures/faults/{rule}.{form}");
             let found = faults(&path);

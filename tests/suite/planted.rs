@@ -7,7 +7,7 @@ use xprof::xplane::SpaceBuilder;
 use xprof::xplane::StatType::StepNum;
 
 use crate::steps::kinds;
-use crate::support::{US, columns, json, json_of, run_of, stdout};
+use crate::support::{US, assert_contains, columns, json, json_of, run_of, stdout};
 
 const MS: f64 = 1e9;
 
@@ -191,4 +191,29 @@ fn a_stall_of_a_host_is_measured_against_its_steps_and_not_its_start_or_end() {
     let report = json_of(&profile, &["inspect", "--diagnose"]);
     let evidence = report["findings"][0]["evidence"].as_str().unwrap();
     assert!(evidence.starts_with("no op runs 30% of the time: 3.00 ms in `train > save`"), "{evidence}");
+}
+
+#[test]
+fn the_first_finding_names_the_planted_cause() {
+    for (job, rule, words) in [
+        ("scoring", "evaluation", "jit_estimate runs the model without gradients"),
+        ("histogram", "costly-line", "the ops of planted_jobs.py:"),
+        ("predict", "rebuilt-input", "for 8 steps"),
+        ("decoding", "input-bound", "spends its time in DecodeJpeg"),
+    ] {
+        for report in reports(&[job], &["inspect", "--diagnose"]) {
+            assert_eq!(report["findings"][0]["rule"], rule, "{job}");
+            assert_contains(report["findings"][0]["evidence"].as_str().unwrap(), words);
+        }
+    }
+}
+
+#[test]
+fn the_kind_that_takes_gradients_is_the_main_one_whatever_the_names() {
+    for report in reports(&["scoring"], &["step-events"]) {
+        assert_eq!(kinds(&report), json!([["jit_sgd", 12], ["jit_estimate", 64]]));
+    }
+    for report in reports(&["scoring"], &["inspect", "--diagnose", "--step-marker=^jit_sgd$"]) {
+        assert_eq!(report["findings"][0]["rule"], "evaluation");
+    }
 }

@@ -40,6 +40,11 @@ impl IdleCause {
         ["get (queue.py", "get (queues.py"].iter().any(|wait| self.name.contains(wait))
     }
 
+    /// Whether the host was within the call of a compiled function, which converts and copies its arguments.
+    pub fn is_dispatch(&self) -> bool {
+        self.name.rsplit(" > ").next().is_some_and(|callee| callee.starts_with("jit("))
+    }
+
     /// Whether it accounts for enough of some time to be named as its cause.
     pub(super) fn is_much_of(&self, time_ps: u128) -> bool {
         self.time_ps as f64 >= LEAST_CAUSE_SHARE * time_ps as f64

@@ -1,5 +1,6 @@
 //! What most holds a job back. The reports that say so share one scan of each host.
 
+mod calls;
 mod idle;
 mod problem;
 mod rules;
@@ -15,14 +16,11 @@ use super::ops::{OpStats, OpSums, Peaks, PlaneOps, Tallies};
 use super::pipelines::iterator_stats;
 use super::steps::{FoundSteps, Readings, StepDetail, StepOptions, StepReport, Wanted};
 use crate::run::{Host, Run};
-use crate::timeline::{Fold, Keep, NamedPlane, Pick, Picked, Survey, SurveyFold, Timeline};
-use crate::xplane::{Line, Piece, Row, Timespan};
+use crate::timeline::{Keep, Survey, SurveyFold, Timeline};
+use calls::TellingCalls;
 pub use idle::IdleCause;
 pub use problem::{Finding, InputFault, Problem};
-use rules::{Fetches, Reports};
-
-/// The event in which JAX brings a result to the host.
-const FETCH: &str = "np.asarray(jax.Array)";
+use rules::Reports;
 
 /// Devices that are idle for less of the time than this have no gap that is worth a finding, or a pass to find it.
 const NOTABLE_IDLE_SHARE: f64 = 0.05;
@@ -65,7 +63,7 @@ struct Sums {
     ops: OpSums,
     memory: MemorySums,
     functions: FunctionSums,
-    fetches: Fetches,
+    calls: TellingCalls,
     gaps: Vec<DeviceGaps>,
     lints: Lints,
 }
@@ -98,8 +96,7 @@ pub(super) fn diagnose_and<T: Send>(
         all.functions.merge(host.functions);
         all.gaps.extend(host.gaps);
         all.lints.extend(host.lints.finish());
-        all.fetches.count += host.fetches.count;
-        all.fetches.total_ps += host.fetches.total_ps;
+        all.calls.merge(host.calls);
     };
     run.map_hosts(|host| read_host(host, options, memory, &visit), merge)?;
     let inventory = all.contents.finish(run);
@@ -114,7 +111,7 @@ pub(super) fn diagnose_and<T: Send>(
         memory: &memory,
         functions: &all.functions.finish(),
         stages: pipelines.as_ref().map_or(&[], |pipelines| &pipelines.stages),
-        fetches: all.fetches,
+        calls: all.calls,
         gaps: &all.gaps,
         lints: &all.lints.finish(),
     });
@@ -130,7 +127,7 @@ fn read_host<T>(
     let timeline = Timeline::of_planes(host, |_| true)?.with_details();
     let hints = options.hints(Keep::Launches);
     let sums = timeline.scan(|plane| {
-        let on_threads = (AllocationFold::new(plane, memory), (CallFold::new(plane), fetch_fold(plane)));
+        let on_threads = (AllocationFold::new(plane, memory), (CallFold::new(plane), TellingCalls::fold(plane)));
         Ok((
             (SurveyFold::new(&timeline, plane, hints)?, Tallies::fold(host, plane)),
             (CountFold::new(host, plane), on_threads),
@@ -139,12 +136,11 @@ fn read_host<T>(
     let (of_devices, rest): (Vec<_>, Vec<_>) = sums.into_iter().unzip();
     let (surveys, flows): (Vec<_>, Vec<_>) = of_devices.into_iter().unzip();
     let (counts, on_threads): (Vec<_>, Vec<_>) = rest.into_iter().unzip();
-    let (allocations, (calls, fetches)): (Vec<_>, (Vec<_>, Vec<_>)) = on_threads.into_iter().unzip();
+    let (allocations, (calls, telling_calls)): (Vec<_>, (Vec<_>, Vec<_>)) = on_threads.into_iter().unzip();
     let ops: Vec<_> = flows.into_iter().map(Tallies::finish).collect();
     let functions = FunctionSums::of_host(&timeline, calls);
     let memory = MemorySums::of_host(&timeline, allocations, memory)?;
-    let durations_ps: Vec<u64> = fetches.into_iter().flatten().flat_map(Picked::into_all).collect();
-    let fetches = Fetches { count: durations_ps.len(), total_ps: durations_ps.into_iter().map(u128::from).sum() };
+    let calls = TellingCalls::of_planes(telling_calls);
     let wanted = Wanted { detail: Some(StepDetail::Totals), ..Wanted::default() };
     let mut loads = ops
         .iter()
@@ -166,15 +162,5 @@ fn read_host<T>(
     let programs = timeline.programs.clone();
     let ops = OpSums::of_host(timeline, ops, Peaks::default())?;
     let lints = Lints::of_host(programs.embedded(), ops.unfinished(), host.is_module_file)?;
-    Ok((Sums { contents, steps, memory, functions, fetches, gaps, lints, ops }, more))
-}
-
-/// The fold over the durations of a plane's fetches, if it has any.
-fn fetch_fold<'t>(plane: &'t NamedPlane<'t>) -> Option<impl Fold<Sums = Picked<u64>> + 't> {
-    let is_fetch =
-        plane.has_name(&[FETCH]).then(|| plane.events.map(|metadata| metadata.name_bytes == FETCH.as_bytes()))?;
-    let pick = move |_: &Piece, row: &Row, span| {
-        Ok(is_fetch[row.name()].then(|| plane.clip(span)).flatten().map(Timespan::duration_ps))
-    };
-    Some(Pick { lines: plane.plane.lines.len(), wanted: |_: &Line| true, pick })
+    Ok((Sums { contents, steps, memory, functions, calls, gaps, lints, ops }, more))
 }

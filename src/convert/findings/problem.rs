@@ -37,6 +37,11 @@ pub enum InputFault {
     },
     /// It runs Python.
     Python,
+    /// It reads or decodes its records.
+    Decoding {
+        /// The type of the costliest such op.
+        op: String,
+    },
 }
 
 /// What a rule saw. Each `share` is a part of the time, or of the capacity.
@@ -46,6 +51,7 @@ pub enum Problem {
     NoDeviceData { host: String, cause: Note },
     UnusedDevices { host: String, unused: usize, all: usize },
     InputBound { share: f64, stage: Option<String>, fault: Option<InputFault>, cause: Option<IdleCause> },
+    RebuiltInput { share: f64, iterators: usize, steps: usize },
     LaunchBound { share: f64, has_kernels: bool },
     OpByOp { share: f64, runs_in_step: u64 },
     HostSync,
@@ -54,12 +60,14 @@ pub enum Problem {
     CopyOps { share: f64, slowest: String },
     MemoryBound { share: f64, slowest: String },
     IrregularOps { share: f64, slowest: String, source: Option<String> },
+    CostlyLine { share: f64, source: String, slowest: String, shape: Option<String> },
     Straggler { member: Member, has_other_hosts: bool, cause: Option<IdleCause> },
     IdleDevices { share: f64, bound: Option<StepBound>, cause: Option<IdleCause> },
     HostStall { share: f64, cause: IdleCause },
     UnrecordedTime { share: f64 },
     WorkOutsideSteps { share: f64, module: String },
     Evaluation { share: f64, kind: String },
+    ForwardOnly { share: f64, module: String },
     Compilation { share: f64, function: String },
     Hlo(Lint),
     Recompilation { function: String, calls: u64 },

@@ -3,6 +3,7 @@
 mod donation;
 mod gathers;
 mod precision;
+mod replication;
 mod rules;
 mod subject;
 
@@ -38,6 +39,8 @@ pub enum Fault {
     NotDonated,
     /// They gather a whole array for a loop that needs one slice in each round, or gather the same one in each.
     GatherInLoop,
+    /// Several devices all run them on the same data.
+    Replicated,
 }
 
 impl Fault {
@@ -50,7 +53,7 @@ impl Fault {
             Self::WideProducts | Self::TilePadding | Self::UnalignedProducts => 0.1,
             // Every model has some of these.
             Self::DataMovement => 0.2,
-            Self::SmallOps => 0.3,
+            Self::SmallOps | Self::Replicated => 0.3,
         }
     }
 }

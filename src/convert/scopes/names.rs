@@ -57,6 +57,11 @@ impl Phase {
         ["forward", "backward", "recompute", "other"][self as usize]
     }
 
+    /// Going by an op's own name, which for a fusion is that of its root.
+    pub(in crate::convert) fn of_op(op: &Op) -> Self {
+        Self::of(op.framework_op.as_deref().unwrap_or_default(), &op.name)
+    }
+
     /// Going by a name alone. TensorFlow's forward ops look like any other.
     pub(in crate::convert) fn of(framework_op: &str, instruction: &str) -> Self {
         if framework_op.contains("rematted_computation") || instruction.contains(".remat") {

@@ -1,5 +1,6 @@
 //! Reading the steps of one host's file.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -11,7 +12,8 @@ use super::signals::Signals;
 use super::{Basis, FoundSteps, StepDetail};
 use crate::convert::notes::{Note, Notes};
 use crate::convert::ops::PlaneOps;
-use crate::timeline::{Clock, DeviceId, ModuleId, Process, Survey};
+use crate::convert::scopes::Phase;
+use crate::timeline::{Clock, DeviceId, ModuleId, Process, Site, Survey};
 use crate::xplane::Timespan;
 
 /// With less than this part of the devices' time outside all steps, the steps still tell how the job runs.
@@ -75,6 +77,8 @@ pub(in crate::convert) struct Readings {
     pub(super) module_runs: Vec<ModuleRuns>,
     /// For each process that has one, the module with the most time between the steps.
     pub(super) unowned_modules: Vec<(String, u128)>,
+    /// The modules that take gradients, if there are several kinds of step to choose from.
+    pub(super) training_modules: BTreeSet<String>,
     pub(super) earliest_ps: Option<i64>,
     /// These two are looked for only for an outline.
     pub(super) has_compilation: bool,
@@ -143,6 +147,9 @@ impl Readings {
             readings.notes.extend(steps.notes());
             readings.hosts.push(steps);
         }
+        if readings.hosts.iter().any(|own| own.schedule.kinds.len() > 1) {
+            readings.training_modules = training_modules(survey);
+        }
         readings.notes.merge(Notes::of_host(host)?);
         Ok(readings)
     }
@@ -154,12 +161,23 @@ impl Readings {
     pub fn merge(&mut self, other: Self) {
         self.hosts.extend(other.hosts);
         self.unowned_modules.extend(other.unowned_modules);
+        self.training_modules.extend(other.training_modules);
         self.module_runs.extend(other.module_runs);
         self.earliest_ps = self.earliest_ps.into_iter().chain(other.earliest_ps).min();
         self.has_compilation |= other.has_compilation;
         self.has_python_frames |= other.has_python_frames;
         self.notes.merge(other.notes);
     }
+}
+
+fn training_modules(survey: &Survey) -> BTreeSet<String> {
+    let of_sites = |sites: &[Site]| -> BTreeSet<String> {
+        let backward = sites.iter().filter(|site| Phase::of_op(&site.op) == Phase::Backward);
+        backward.filter_map(|site| site.op.module.clone()).collect()
+    };
+    let devices = survey.processes.iter().flat_map(|process| &process.devices);
+    let planes: BTreeSet<usize> = devices.map(|device| device.plane).collect();
+    planes.into_iter().flat_map(|plane| survey.timeline.planes[plane].with_sites(of_sites)).collect()
 }
 
 fn layout(survey: &Survey, process: &Process) -> Vec<DeviceLayout> {

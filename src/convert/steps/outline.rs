@@ -1,5 +1,7 @@
 //! Where the steps of a run are on each plane, in the times that its events are recorded with.
 
+use std::collections::BTreeSet;
+
 use foldhash::HashMap;
 
 use super::combine::Rows;
@@ -20,6 +22,7 @@ pub(in crate::convert) struct Outline {
     pub earliest_ps: Option<i64>,
     pub has_compilation: bool,
     pub has_python_frames: bool,
+    pub(super) training_modules: BTreeSet<String>,
 }
 
 /// Consecutive steps make one window, so that what happens between them counts too.
@@ -62,6 +65,7 @@ impl Outline {
             earliest_ps: readings.earliest_ps,
             has_compilation: readings.has_compilation,
             has_python_frames: readings.has_python_frames,
+            training_modules: readings.training_modules,
         }
     }
 

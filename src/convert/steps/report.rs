@@ -158,7 +158,7 @@ impl Readings {
             }
         }
         flag_warm_up(&mut steps, &first_steps, &means);
-        let by_kind = Summary::sort_by_kind(&steps);
+        let by_kind = Summary::sort_by_kind(&steps, &self.training_modules);
         let work = combine_work(hosts, &rows);
         let peak = options.stated.peak_flops_per_s.or_else(|| common_peak(hosts));
         let mut kinds = Vec::<Summary>::new();
@@ -188,10 +188,14 @@ impl Readings {
                 .filter(|_| stated.model_flops.or(stated.peak_flops_per_s).is_some())
                 .and_then(Utilization::doubt),
         );
+        let basis = (rows.count() > 0).then(|| match &hosts[rows.entries(0)[0].host as usize].schedule.basis {
+            Basis::Module(_) if let Some(main) = kinds.first() => Basis::Module(main.kind.to_string()),
+            basis => basis.clone(),
+        });
         let report = StepReport {
             outside_steps: unowned.iter().max_by_key(|(_, time_ps)| *time_ps).map(on_all_hosts),
             steps,
-            basis: (rows.count() > 0).then(|| hosts[rows.entries(0)[0].host as usize].schedule.basis.clone()),
+            basis,
             kinds,
             hosts: of_hosts,
             devices: of_devices,

@@ -90,7 +90,7 @@ pub fn narrow_to_steps(run: Run, options: &StepOptions, narrowing: Narrowing) ->
     let selected: Vec<&Step> = if is_per_step {
         let window = run.selection().window.unwrap_or(Timespan::ALL);
         steps.retain(|step| window.includes(step.extent));
-        let main = Summary::sort_by_kind(&steps).into_iter().next().unwrap_or_default();
+        let main = Summary::sort_by_kind(&steps, &outline.training_modules).into_iter().next().unwrap_or_default();
         main.into_iter().map(|place| &steps[place as usize]).collect()
     } else {
         steps.iter().collect()

@@ -1,7 +1,7 @@
 //! What the complete steps of each kind have in common, and which steps stand out.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::names::{Purpose, VARIANT_SIGN, is_named_training};
@@ -130,7 +130,7 @@ impl Summary {
     }
 
     /// The places of the complete steps of each kind. The main kind comes first, and the others by falling time.
-    pub(super) fn sort_by_kind(steps: &[Step]) -> Vec<Vec<u32>> {
+    pub(super) fn sort_by_kind(steps: &[Step], training_modules: &BTreeSet<String>) -> Vec<Vec<u32>> {
         let mut by_kind = BTreeMap::<&str, Vec<u32>>::new();
         for (place, step) in (0..).zip(steps).filter(|(_, step)| step.is_counted()) {
             by_kind.entry(&step.kind).or_default().push(place);
@@ -142,7 +142,8 @@ impl Summary {
         kinds.sort_by_key(|(_, time_ps, _)| Reverse(*time_ps));
         let least_ps = MAIN_KIND_SHARE * kinds.iter().map(|(_, time_ps, _)| *time_ps as f64).sum::<f64>();
         let rank = |(kind, time_ps, places): &(&str, u128, Vec<u32>)| {
-            ((*time_ps as f64) < least_ps, Purpose::of(kind), !is_named_training(kind), Reverse(places.len()))
+            let is_training = is_named_training(kind) || training_modules.contains(*kind);
+            ((*time_ps as f64) < least_ps, Purpose::of(kind), !is_training, Reverse(places.len()))
         };
         if let Some(main) = (0..kinds.len()).min_by_key(|&nth| rank(&kinds[nth])) {
             kinds[..=main].rotate_right(1);

@@ -1,6 +1,8 @@
 //! The rules on what the devices run and hold.
 
-use super::{Finding, LARGE_SHARE, Problem, Reports, finding, waste};
+use std::collections::BTreeMap;
+
+use super::{Finding, LARGE_SHARE, MOSTLY_SHARE, Problem, Reports, finding, waste};
 use crate::convert::inventory::Inventory;
 use crate::convert::ops::{Bound, OpStats, OpTime};
 use crate::convert::steps::StepBound;
@@ -79,19 +81,27 @@ pub(super) fn irregular_ops(reports: &Reports) -> Option<Finding> {
     finding(Problem::IrregularOps { share, slowest: slowest.name.clone(), source: slowest.source.clone() }, time_ps)
 }
 
-pub(super) fn work_outside_steps(reports: &Reports) -> Option<Finding> {
-    let (module, time_ps) = reports.steps.outside_steps.clone()?;
-    let busy_ps: u128 = reports.ops.active_devices().map(|device| u128::from(device.busy_ps)).sum();
-    let share = Some(time_ps as f64 / busy_ps as f64).filter(|share| (LARGE_SHARE..=1.0).contains(share))?;
-    finding(Problem::WorkOutsideSteps { share, module }, time_ps / reports.ops.active_devices().count() as u128)
-}
-
-pub(super) fn evaluation(reports: &Reports) -> Option<Finding> {
-    let kinds = &reports.steps.kinds;
-    let whole_ps: f64 = kinds.iter().map(|kind| kind.time.total_ps() as f64).sum();
-    let kind = kinds.iter().skip(1).find(|kind| kind.is_evaluation())?;
-    let share = Some(kind.time.total_ps() as f64 / whole_ps).filter(|share| *share >= LARGE_SHARE)?;
-    finding(Problem::Evaluation { share, kind: kind.kind.to_string() }, kind.time.total_ps().into())
+/// One line of a model that multiplies no matrices, and takes longer than all the rest.
+pub(super) fn costly_line(reports: &Reports) -> Option<Finding> {
+    let is_product = |row: &OpTime| row.time.cost().product_type.is_some();
+    reports.ops.ops.iter().any(is_product).then_some(())?;
+    let is_plain = |row: &OpTime| {
+        // A library's kernel, or the user's own, can multiply matrices without saying so.
+        let is_opaque = row.op.category.as_deref().is_none_or(|category| category.starts_with("custom"));
+        !is_product(row) && !is_opaque && row.time.cost().collective_bytes.is_none() && !row.op.is_container()
+    };
+    let mut times_ps = BTreeMap::<&str, u128>::new();
+    for row in reports.ops.ops.iter().filter(|row| row.op.side == Side::Device && is_plain(row)) {
+        if let Some(source) = &row.op.source {
+            *times_ps.entry(source).or_default() += row.time.self_ps;
+        }
+    }
+    let (source, _) = times_ps.into_iter().max_by_key(|(_, time_ps)| *time_ps)?;
+    let (time_ps, share, slowest) =
+        large_ops(reports.ops, |row| is_plain(row) && row.op.source.as_deref() == Some(source))?;
+    let shape = slowest.detail.as_ref().and_then(|detail| detail.shape.as_deref()).map(Into::into);
+    finding(Problem::CostlyLine { share, source: source.into(), slowest: slowest.name.clone(), shape }, time_ps)
+        .filter(|_| share >= MOSTLY_SHARE)
 }
 
 pub(super) fn nearly_full(reports: &Reports) -> Option<Finding> {

@@ -81,9 +81,9 @@ fn stalled_share(steps: &StepReport, summary: &Summary) -> f64 {
 
 /// The time at stake is the host's own, which could overlap the wait.
 pub(super) fn host_sync(reports: &Reports) -> Option<Finding> {
-    let summary = reports.steps.summary().filter(|summary| reports.fetches.count >= summary.steps)?;
+    let summary = reports.steps.summary().filter(|summary| reports.calls.fetches.count >= summary.steps)?;
     let (host_ps, _) = usual_waits_for_host(reports.steps, summary)?;
-    let time_ps = host_ps.min(reports.fetches.total_ps);
+    let time_ps = host_ps.min(reports.calls.fetches.total_ps);
     finding(Problem::HostSync, time_ps).filter(|_| time_ps as f64 >= WASTE_SHARE * summary.time.total_ps() as f64)
 }
 

@@ -1,18 +1,35 @@
-//! The rule on steps that wait for their input.
+//! The rules on steps that wait for their input.
 
-use super::{Finding, MOSTLY_SHARE, Problem, Reports, finding, waste_in};
+use super::{Finding, MOSTLY_SHARE, Problem, Reports, WASTE_SHARE, finding, waste_in};
 use crate::convert::findings::InputFault;
 use crate::convert::findings::idle::main_cause;
-use crate::convert::ops::{OpStats, OpTime};
+use crate::convert::ops::{GroupKey, OpStats, OpTime, group_ops};
 use crate::convert::pipelines::Stage;
+use crate::convert::steps::LEAST_STEPS_OF_JOB;
 use crate::timeline::Activity;
+
+/// How the types start of the ops that turn stored records into tensors.
+const DECODING_OPS: [&str; 3] = ["Decode", "Parse", "ReadFile"];
+
+/// A pipeline that is built anew for each step. Its functions are traced anew as well.
+pub(super) fn rebuilt_input(reports: &Reports) -> Option<Finding> {
+    let summary = reports.steps.summary().filter(|summary| summary.steps >= LEAST_STEPS_OF_JOB)?;
+    let made = Some(reports.calls.iterators).filter(|made| made.count >= reports.steps.steps.len())?;
+    let whole_ps = u128::from(summary.time.total_ps());
+    let time_ps = (made.total_ps + u128::from(summary.time.of(Activity::Compile))).min(whole_ps);
+    let share = time_ps as f64 / whole_ps as f64;
+    let problem = Problem::RebuiltInput { share, iterators: made.count, steps: reports.steps.steps.len() };
+    finding(problem, time_ps).filter(|_| made.total_ps as f64 >= WASTE_SHARE * whole_ps as f64)
+}
 
 pub(super) fn input_bound(reports: &Reports) -> Option<Finding> {
     let (time_ps, share) = waste_in(reports.steps, Activity::Input)?;
     let bottleneck = reports.stages.iter().find(|stage| stage.is_bottleneck);
     let stage = bottleneck.map(|stage| stage.name.clone());
     let python = || (python_ps(reports.ops) as f64 > MOSTLY_SHARE * time_ps as f64).then_some(InputFault::Python);
-    let fault = bottleneck.and_then(|bottleneck| late_filter(reports.stages, bottleneck).or_else(python));
+    let fault = bottleneck.and_then(|bottleneck| {
+        late_filter(reports.stages, bottleneck).or_else(python).or_else(|| decoding(reports.ops, time_ps))
+    });
     let cause =
         main_cause(reports.gaps.iter(), |class| class == Activity::Input).filter(|cause| cause.is_much_of(time_ps));
     finding(Problem::InputBound { share, stage, fault, cause }, time_ps)
@@ -29,6 +46,14 @@ fn late_filter(stages: &[Stage], bottleneck: &Stage) -> Option<InputFault> {
         let is_late = is_pair && is_waited_for && dropped_share > MOSTLY_SHARE;
         is_late.then(|| InputFault::LateFilter { map: kind(map), dropped_share })
     })
+}
+
+fn decoding(stats: &OpStats, wait_ps: u128) -> Option<InputFault> {
+    let is_decoding = |name: &String| DECODING_OPS.iter().any(|start| name.starts_with(start));
+    let costly = group_ops(stats, GroupKey::Category)
+        .into_iter()
+        .filter(|group| group.time.self_ps as f64 > MOSTLY_SHARE * wait_ps as f64);
+    costly.filter_map(|group| group.name).find(is_decoding).map(|op| InputFault::Decoding { op })
 }
 
 /// The time of the ops that call Python.

@@ -6,7 +6,9 @@ mod host;
 mod host_alone;
 mod input;
 mod peers;
+mod side_work;
 
+use super::calls::TellingCalls;
 use super::problem::{Finding, Problem};
 use crate::convert::functions::FunctionTime;
 use crate::convert::gaps::DeviceGaps;
@@ -19,13 +21,12 @@ use crate::convert::steps::{StepBound, StepReport, Summary};
 use crate::timeline::Activity;
 use crate::xplane::Timespan;
 use compiler::{compilation, recompilation};
-use devices::{
-    copies, evaluation, irregular_ops, memory_bound, nearly_full, no_device_data, unused_devices, work_outside_steps,
-};
+use devices::{copies, costly_line, irregular_ops, memory_bound, nearly_full, no_device_data, unused_devices};
 use host::{host_sync, idle_devices, is_between_ops, launch_bound, op_by_op};
 use host_alone::host_without_devices;
-use input::input_bound;
+use input::{input_bound, rebuilt_input};
 use peers::{communication, straggler};
+use side_work::{side_work, work_outside_steps};
 
 /// Nobody acts on more at once.
 const MOST_FINDINGS: usize = 5;
@@ -36,13 +37,6 @@ const LARGE_SHARE: f64 = 0.3;
 /// What "mostly" means.
 const MOSTLY_SHARE: f64 = 0.5;
 
-/// The host's waits for results.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Fetches {
-    pub count: usize,
-    pub total_ps: u128,
-}
-
 pub(super) struct Reports<'r> {
     pub inventory: &'r Inventory,
     pub steps: &'r StepReport,
@@ -50,15 +44,16 @@ pub(super) struct Reports<'r> {
     pub memory: &'r MemoryReport,
     pub functions: &'r [FunctionTime],
     pub stages: &'r [Stage],
-    pub fetches: Fetches,
+    pub calls: TellingCalls,
     /// They are left out if the devices are hardly ever idle.
     pub gaps: &'r [DeviceGaps],
     pub lints: &'r [Lint],
 }
 
-const RULES: [fn(&Reports) -> Option<Finding>; 15] = [
+const RULES: [fn(&Reports) -> Option<Finding>; 16] = [
     |reports| no_device_data(reports.inventory),
     input_bound,
+    rebuilt_input,
     host_sync,
     op_by_op,
     launch_bound,
@@ -67,8 +62,8 @@ const RULES: [fn(&Reports) -> Option<Finding>; 15] = [
     copies,
     |reports| recompilation(reports).or_else(|| compilation(reports)),
     work_outside_steps,
-    evaluation,
-    irregular_ops,
+    side_work,
+    |reports| irregular_ops(reports).or_else(|| costly_line(reports)),
     memory_bound,
     nearly_full,
     host_without_devices,
@@ -105,6 +100,12 @@ fn overrules(problem: &Problem, other: &Problem) -> bool {
     match (problem, other) {
         // That ops are limited by memory says less than why they move so much.
         (Problem::Hlo(lint), Problem::MemoryBound { .. }) => lint.time_share >= Some(LARGE_SHARE),
+        (Problem::Hlo(lint), Problem::CostlyLine { .. }) => lint.time_share >= Some(LARGE_SHARE),
+        (Problem::CostlyLine { .. }, Problem::MemoryBound { .. }) => true,
+        (Problem::ForwardOnly { module, .. }, Problem::WorkOutsideSteps { module: same, .. }) => module == same,
+        // The wait for a pipeline that has only just been made is no fault of its stages.
+        (Problem::RebuiltInput { .. }, Problem::InputBound { .. }) => true,
+        (Problem::RebuiltInput { .. }, Problem::HostStall { cause, .. }) => cause.name.contains("Iterator"),
         // The hosts that wait for a result wait for the straggler.
         (Problem::Straggler { .. }, Problem::HostSync) => true,
         // What the host does not record is likely its wait for the devices that were not recorded.
