@@ -88,6 +88,12 @@ impl DeviceMap {
         self.planes.binary_search(&plane.index).is_ok()
     }
 
+    /// The stretches of consecutive ops of one device, each with that device's place.
+    pub fn by_device<'o>(&self, plane: usize, ops: &'o [OpEvent]) -> impl Iterator<Item = (usize, &'o [OpEvent])> {
+        let stretches = ops.chunk_by(|a, b| (a.facts.ordinal, a.facts.side) == (b.facts.ordinal, b.facts.side));
+        stretches.filter_map(move |same| Some((self.device_of(plane, &same[0])?, same)))
+    }
+
     /// The place among the process's devices of the one that ran an op. A SparseCore's ops have none.
     pub fn device_of(&self, plane: usize, op: &OpEvent) -> Option<usize> {
         let destination =
@@ -162,8 +168,7 @@ impl<'s> DeviceLayers<'s> {
     }
 
     fn add_cpu(&mut self, plane: &NamedPlane, found: &PieceOps, follows: bool) {
-        for same in found.ops.chunk_by(|a, b| (a.facts.ordinal, a.facts.side) == (b.facts.ordinal, b.facts.side)) {
-            let Some(device) = self.map.device_of(plane.index, &same[0]) else { continue };
+        for (device, same) in self.map.by_device(plane.index, &found.ops) {
             let layers = self.devices.entry(device).or_default();
             for op in same {
                 layers.add_cpu_op(op, op.recorded);
@@ -237,10 +242,10 @@ impl Layers {
             return;
         }
         // An event without a time on the device's clock keeps its distance from the nearest edge of an op.
-        let edges = ops.iter().filter(|_| clock.own_offset_ps.is_some());
-        let edges = edges
-            .flat_map(|op| [(op.recorded.begin_ps(), op.span.begin_ps()), (op.recorded.end_ps(), op.span.end_ps())]);
-        let mut edges: Vec<(i64, i64)> = edges.collect();
+        let timed = if clock.own_offset_ps.is_some() { &ops[..] } else { &[] };
+        let edges_of =
+            |op: &TpuOp| [(op.recorded.begin_ps(), op.span.begin_ps()), (op.recorded.end_ps(), op.span.end_ps())];
+        let mut edges = Vec::from_iter(timed.iter().map(edges_of)).into_flattened();
         edges.sort();
         let place = |at_ps: i64| {
             let around = edges[edges.partition_point(|(recorded_ps, _)| *recorded_ps < at_ps).saturating_sub(1)..]

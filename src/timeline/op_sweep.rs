@@ -6,7 +6,7 @@ use std::hash::Hash;
 use anyhow::Result;
 use foldhash::HashMap;
 
-use super::handoffs::HandOffs;
+use super::handoffs::{Completed, HandOffs};
 use super::sites::Facts;
 use super::spans::sort_nearly_sorted;
 use super::{
@@ -54,6 +54,13 @@ impl PlacedOp {
         }
     }
 
+    #[inline(always)]
+    fn new(op: &OpEvent, device: usize, span: Timespan, is_in_background: bool) -> Self {
+        let OpEvent { site, scope, launch, facts, .. } = *op;
+        let Facts { activity, is_container, module, is_outside_loops, .. } = facts;
+        Self { span, device, site, scope, launch, activity, is_container, is_in_background, module, is_outside_loops }
+    }
+
     pub fn as_cut(&self) -> CutOp {
         CutOp { span: self.span, site: self.site, is_outside_loops: self.is_outside_loops }
     }
@@ -69,7 +76,9 @@ impl Slab<'_> {
         let mut by_device = Vec::<Vec<PlacedOp>>::new();
         self.place_ops(map, visit, |_, _, op| {
             if op.span.overlaps(self.span) {
-                by_device.resize_with(by_device.len().max(op.device + 1), Vec::new);
+                if op.device >= by_device.len() {
+                    by_device.resize_with(op.device + 1, Vec::new);
+                }
                 by_device[op.device].push(op);
             }
         })?;
@@ -102,43 +111,36 @@ impl Slab<'_> {
         mut emit: impl FnMut(usize, &OpEvent, PlacedOp),
     ) -> Result<()> {
         let mut handoffs = HashMap::<usize, HandOffs>::default();
-        let mut add = |plane: usize, op: &OpEvent, span: Timespan, is_in_background: bool| {
-            let Some(device) = map.device_of(plane, op) else { return };
-            let OpEvent { site, scope, launch, facts, .. } = *op;
-            let Facts { activity, is_container, module, is_outside_loops, .. } = facts;
-            let placed = PlacedOp {
-                span,
-                device,
-                site,
-                scope,
-                launch,
-                activity,
-                is_container,
-                is_in_background,
-                module,
-                is_outside_loops,
-            };
-            emit(plane, op, placed);
+        let place_completed = |plane: usize, completed: &Completed| {
+            Some(PlacedOp::new(&completed.op, map.device_of(plane, &completed.op)?, completed.own(), false))
         };
         self.for_each_excerpt(|plane, excerpt, follows| {
             let found = &excerpt.ops;
             let clock = self.survey.planes[plane.index].clock;
             let is_in_background = plane.kind.is_tpu() && !plane.holds_ops(&plane.plane.lines[found.line]);
-            for op in found.ops.iter().filter(|op| op.handoff.is_none()) {
-                add(plane.index, op, clock.place(op), is_in_background);
+            for (device, same) in map.by_device(plane.index, &found.ops) {
+                for op in same.iter().filter(|op| op.handoff.is_none()) {
+                    emit(plane.index, op, PlacedOp::new(op, device, clock.place(op), is_in_background));
+                }
             }
             if plane.kind == PlaneKind::Host {
                 let handoffs = handoffs.entry(plane.index).or_default();
                 if !follows {
                     handoffs.skip_ahead(found.line);
                 }
-                handoffs.add(found, |completed| add(plane.index, &completed.op, completed.own(), false));
+                handoffs.add(found, |completed| {
+                    if let Some(placed) = place_completed(plane.index, &completed) {
+                        emit(plane.index, &completed.op, placed);
+                    }
+                });
                 visit_thread(plane, excerpt);
             }
         })?;
         for (plane, mut handoffs) in handoffs {
             for completed in handoffs.finish() {
-                add(plane, &completed.op, completed.own(), false);
+                if let Some(placed) = place_completed(plane, &completed) {
+                    emit(plane, &completed.op, placed);
+                }
             }
         }
         Ok(())

@@ -25,19 +25,13 @@ pub(crate) enum StatRole {
     Value(u8),
 }
 
-/// Eight bytes of a layout.
-#[derive(Clone, Copy, Default)]
-struct Word {
-    /// The bits that all events with the layout have in common, and their values.
-    fixed_mask: u64,
-    fixed: u64,
-    identity_mask: u64,
-}
-
+/// It describes the stats as words of eight bytes.
 struct Layout {
-    words: Vec<Word>,
-    /// The places of the words that have identifying bytes.
-    identity: std::ops::Range<usize>,
+    /// The bits that all events with the layout have in common, and their values. Lists of their own vectorise.
+    fixed_masks: Vec<u64>,
+    fixed: Vec<u64>,
+    /// The place of each word that has identifying bytes, and those bytes.
+    identity_masks: Vec<(usize, u64)>,
     /// Where each value starts, and its place among the values.
     values: Vec<(u16, u8)>,
 }
@@ -67,8 +61,8 @@ impl Layouts {
         let Some(nth) = nth else { return Self::walk(piece.stats_of(row), role_of, identity, values).map(drop) };
         let layout = &self.0[size_bytes][nth];
         identity.write_usize(size_bytes * MOST_LAYOUTS_OF_ONE_SIZE + nth);
-        for (word, bytes) in layout.words[layout.identity.clone()].iter().zip(&words[layout.identity.clone()]) {
-            identity.write_u64(u64::from_le_bytes(*bytes) & word.identity_mask);
+        for &(place, mask) in &layout.identity_masks {
+            identity.write_u64(u64::from_le_bytes(words[place]) & mask);
         }
         for &(at, place) in &layout.values {
             let short = padded[at.into()..].first_chunk().and_then(|word| varint_in_word(u64::from_le_bytes(*word)));
@@ -115,8 +109,8 @@ impl Layouts {
 impl Layout {
     #[inline(always)]
     fn fits(&self, words: &[[u8; 8]]) -> bool {
-        let differences =
-            self.words.iter().zip(words).map(|(word, bytes)| u64::from_le_bytes(*bytes) & word.fixed_mask ^ word.fixed);
+        let masked = words.iter().zip(&self.fixed_masks).map(|(bytes, mask)| u64::from_le_bytes(*bytes) & mask);
+        let differences = masked.zip(&self.fixed).map(|(bits, fixed)| bits ^ fixed);
         differences.fold(0, |all, difference| all | difference) == 0
     }
 
@@ -143,17 +137,14 @@ impl Layout {
             }
             at = end;
         }
-        let word = |bytes: &[u8], nth: usize| {
-            bytes.iter().skip(8 * nth).take(8).rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
-        };
-        let words = (0..stats.len().div_ceil(8)).map(|nth| {
-            let fixed_mask = word(&fixed_mask, nth);
-            Word { fixed_mask, fixed: word(stats, nth) & fixed_mask, identity_mask: word(&identity_mask, nth) }
-        });
-        let words: Vec<Word> = words.collect();
-        let identifies = |word: &Word| word.identity_mask != 0;
-        let identity = words.iter().position(identifies).unwrap_or(0)
-            ..words.iter().rposition(identifies).map_or(0, |last| last + 1);
-        Some(Self { words, identity, values })
+        let fixed_masks: Vec<u64> = words_of(&fixed_mask).collect();
+        let fixed = words_of(stats).zip(&fixed_masks).map(|(word, mask)| word & mask).collect();
+        let identity_masks = words_of(&identity_mask).enumerate().filter(|(_, mask)| *mask != 0).collect();
+        Some(Self { fixed_masks, fixed, identity_masks, values })
     }
+}
+
+/// The last one is padded with zeros.
+fn words_of(bytes: &[u8]) -> impl Iterator<Item = u64> {
+    bytes.chunks(8).map(|word| word.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)))
 }

@@ -96,6 +96,21 @@ impl Durations {
     }
 }
 
+/// One thread's durations of a plane's names.
+struct Counter {
+    by_name: Vec<Durations>,
+    /// The names and durations of the piece that is being read. In a loop of their own, their cache misses overlap.
+    uncounted: Vec<(usize, u64)>,
+}
+
+impl Counter {
+    fn count(&mut self) {
+        for (name, duration_ps) in self.uncounted.drain(..) {
+            *self.by_name[name].counts.entry(duration_ps).or_default() += 1;
+        }
+    }
+}
+
 /// Adds up the events of a run by name. Every stored event counts, nested ones and those of derived lines too.
 pub fn event_stats(run: &Run) -> Result<EventStats> {
     let mut notes = Notes::default();
@@ -132,30 +147,34 @@ fn plane_durations(host: &Host, plane: &Plane) -> Result<Vec<(String, Durations)
     let workers = plane.scan(
         |_| true,
         Order::Interleaved,
-        || names.iter().map(|_| Durations::default()).collect::<Vec<_>>(),
-        |by_name, piece| {
+        || Counter { by_name: names.iter().map(|_| Durations::default()).collect(), uncounted: Vec::new() },
+        |counter, piece| {
             piece.for_each(|event| {
-                let durations = &mut by_name[names.index(event)];
+                let name = names.index(event);
                 match (event.timespan(), &window) {
-                    (Some(_), None) => *durations.counts.entry(event.length_ps()).or_default() += 1,
+                    (Some(_), None) => counter.uncounted.push((name, event.length_ps())),
                     (Some(span), Some(window)) => {
-                        if let Some(inside) = window.clip(span) {
-                            *durations.counts.entry(inside.duration_ps()).or_default() += 1;
-                        }
+                        counter.uncounted.extend(window.clip(span).map(|inside| (name, inside.duration_ps())));
                     }
                     (None, _) => {
                         let [min_ps] = stats.pick(event.stats(), [StatType::MinDurationPs])?;
                         let occurrences = event.occurrences();
                         let total_ps = event.length_ps().into();
-                        durations.add_aggregated(Aggregated { occurrences, total_ps, min_ps: min_ps.amount() });
+                        counter.by_name[name].add_aggregated(Aggregated {
+                            occurrences,
+                            total_ps,
+                            min_ps: min_ps.amount(),
+                        });
                     }
                 }
                 Ok(())
-            })
+            })?;
+            counter.count();
+            Ok(())
         },
         Ok,
     )?;
-    let merged = workers.into_iter().reduce(|mut all, one| {
+    let merged = workers.into_iter().map(|counter| counter.by_name).reduce(|mut all, one| {
         for (all, one) in all.iter_mut().zip(one) {
             all.merge(one);
         }

@@ -1,6 +1,5 @@
 //! Reading the events that an allocator records on each allocation and release.
 
-use std::collections::hash_map::Entry;
 use std::hash::{BuildHasher, Hasher};
 use std::sync::{Mutex, PoisonError};
 
@@ -88,8 +87,12 @@ enum Place {
 struct Reader {
     layouts: Layouts,
     hasher: foldhash::quality::RandomState,
-    /// The number of each label, by the hash that `layouts` gives. Several can have one label.
-    labels: HashMap<u64, (u32, Extremes)>,
+    /// The number of each label and its place in `allocators`, by the hash that `layouts` gives. Several can have one
+    /// label.
+    labels: HashMap<u64, (u32, u32)>,
+    /// Each with the number of its first label. They are few, and so stay in the cache.
+    allocators: Vec<(u32, Extremes)>,
+    allocator_places: HashMap<String, u32>,
     /// The latest end of any event.
     reached_ps: Option<i64>,
 }
@@ -118,12 +121,12 @@ impl Reader {
             values.map(|value| value.filter(|bytes| bytes.cast_signed() >= 0));
         let reserved_bytes = reserved.unwrap_or(0);
         let in_use_bytes = allocated.unwrap_or(0).saturating_add(reserved_bytes);
-        let (label, extremes) = match self.labels.entry(hasher.finish()) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => {
-                new.insert((fold.number_of(read_label(stats, piece.stats_of(row))?), Extremes::default()))
-            }
+        let key = hasher.finish();
+        let (label, allocator) = match self.labels.get(&key) {
+            Some(&known) => known,
+            None => self.add_label(fold, key, read_label(stats, piece.stats_of(row))?),
         };
+        let extremes = &mut self.allocators[allocator as usize].1;
         extremes.lifetime_peak_bytes =
             extremes.lifetime_peak_bytes.max(lifetime_bytes.filter(|_| place != Place::Later));
         let is_selected = place == Place::Within;
@@ -146,8 +149,20 @@ impl Reader {
             address: address.unwrap_or(0),
             bytes: bytes.unwrap_or(0),
             in_use_bytes,
-            label: *label,
+            label,
         })
+    }
+
+    #[cold]
+    fn add_label(&mut self, fold: &AllocationFold, key: u64, label: Label) -> (u32, u32) {
+        let allocator = label.allocator.clone();
+        let number = fold.number_of(label);
+        let place = *self.allocator_places.entry(allocator).or_insert_with(|| {
+            self.allocators.push((number, Extremes::default()));
+            self.allocators.len() as u32 - 1
+        });
+        self.labels.insert(key, (number, place));
+        (number, place)
     }
 }
 
@@ -181,7 +196,7 @@ pub(in crate::convert) struct AllocationFold<'t> {
 /// What the allocators of one plane did.
 #[derive(Default)]
 pub(in crate::convert) struct PlaneAllocations {
-    /// By their numbers, which depend on the timing of threads.
+    /// By their numbers, which depend on the timing of threads. An allocator's extremes are spread over its labels.
     pub(super) labels: Vec<(Label, Extremes)>,
     /// When the selected time starts, if the capture lasts until then.
     pub(super) opens_ps: Option<i64>,
@@ -282,7 +297,7 @@ impl Fold for AllocationFold<'_> {
         all.labels = labels.into_iter().map(|(label, _)| (label, Extremes::default())).collect();
         for reader in self.readers.take_all() {
             all.opens_ps = all.opens_ps.or(self.opens_ps.filter(|&opens_ps| reader.reached_ps >= Some(opens_ps)));
-            for (number, extremes) in reader.labels.values() {
+            for (number, extremes) in &reader.allocators {
                 all.labels[*number as usize].1.add(extremes);
             }
         }

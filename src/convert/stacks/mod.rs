@@ -35,28 +35,39 @@ pub(super) struct HostStacks(Tree<CallTime>);
 struct SlabCalls {
     nodes: Vec<(usize, u32, CallTime)>,
     children: HashMap<(usize, u32), usize>,
+    /// For each frame, the node that it last had. Most frames have one caller.
+    last_nodes: Vec<usize>,
 }
 
 impl HostStacks {
     pub fn add_process(&mut self, survey: &Survey, process: &Process) -> Result<()> {
         let frames = Frames::new(survey, process);
         let read = |slab: &Slab| {
-            let mut calls = SlabCalls::new();
+            let mut calls = SlabCalls::new(&frames);
             for (line, events) in slab.thread_events()? {
                 let plane = &survey.timeline.planes[line.plane as usize];
                 let Some(numbers) = frames.of_plane(plane.index) else { continue };
-                let parts = |span: Timespan| plane.selected_parts(span).filter_map(|part| part.intersection(slab.span));
+                let measure = |span: Timespan| {
+                    let here = Timespan::between(
+                        span.begin_ps().max(slab.span.begin_ps()),
+                        span.end_ps().min(slab.span.end_ps()),
+                    );
+                    match plane.window {
+                        None => here.duration_ps(),
+                        Some(_) => plane.selected_parts(here).map(Timespan::duration_ps).sum(),
+                    }
+                };
                 let is_begun_here = |span: Timespan| plane.clip(span).is_some_and(|inside| slab.has(inside.begin_ps()));
                 calls.add_line(
                     events.into_iter().map(|(span, name)| (span, numbers[name as usize])),
                     frames.until_stop(line),
                     is_begun_here,
-                    |span| parts(span).map(Timespan::duration_ps).sum(),
+                    measure,
                 );
             }
             Ok(calls)
         };
-        let mut all = SlabCalls::new();
+        let mut all = SlabCalls::new(&frames);
         let merge = |calls: SlabCalls| {
             let mut places = vec![0];
             for &(parent, frame, time) in &calls.nodes[1..] {
@@ -115,17 +126,25 @@ fn weighted_stacks(op: &Op) -> (Vec<Vec<&str>>, Vec<u128>) {
 }
 
 impl SlabCalls {
-    fn new() -> Self {
-        Self { nodes: vec![Default::default()], children: HashMap::default() }
+    fn new(frames: &Frames) -> Self {
+        Self {
+            nodes: vec![(usize::MAX, 0, CallTime::default())],
+            children: HashMap::default(),
+            last_nodes: vec![0; frames.frames.len()],
+        }
     }
 
     /// The node of a frame under another node, which is made if it is missing.
     #[inline]
     fn child(&mut self, parent: usize, frame: u32) -> usize {
-        *self.children.entry((parent, frame)).or_insert_with(|| {
-            self.nodes.push((parent, frame, CallTime::default()));
-            self.nodes.len() - 1
-        })
+        let node = &mut self.last_nodes[frame as usize];
+        if self.nodes[*node].0 != parent {
+            *node = *self.children.entry((parent, frame)).or_insert_with(|| {
+                self.nodes.push((parent, frame, CallTime::default()));
+                self.nodes.len() - 1
+            });
+        }
+        *node
     }
 
     /// `events` are in timeline order, each with its frame. `measure` gives the time of a span that counts here.
