@@ -30,7 +30,7 @@ pub use crate::timeline::{
 pub use collectives::CollectiveTime;
 pub use events::{EventStats, EventTime, RawEvent, check_events, event_stats, map_events};
 pub use explain::{Explanation, Questions, explain};
-pub use findings::{Diagnosis, Finding, IdleCause, InputFault, Problem, diagnose, inspect};
+pub use findings::{Diagnosis, Finding, IdleCause, InputFault, Problem, RepeatedReduction, diagnose, inspect};
 pub use functions::{CallMode, Calls, FunctionStats, FunctionTime, function_stats};
 pub use gaps::{Gap, LaunchDelays, Longest, Reason};
 pub use graph::{

@@ -2,7 +2,7 @@
 
 use super::units::{self, counted};
 use crate::convert::steps::{Member, StepBound};
-use crate::convert::{Activity, Fault, IdleCause, InputFault, Lint, Problem};
+use crate::convert::{Activity, Fault, IdleCause, InputFault, Lint, Problem, RepeatedReduction};
 use crate::timeline::file_name;
 
 const OVERLAP_ADVICE: &str = "do that less often, or in the background while the next steps run";
@@ -85,6 +85,12 @@ fn lint_words(lint: &Lint) -> (&'static str, String, &'static str) {
                 "all-gathers of a whole sharded array for a loop, {example}, {cost}; do not shard the axis that the loop goes over"
             ),
         ),
+        Fault::OneHotProducts => (
+            "one-hot-products",
+            format!(
+                "a one-hot array and the products with it, {example}, {cost}; index the table in place of that, as in table[ids]"
+            ),
+        ),
         Fault::Replicated => (
             "replicated-work",
             format!(
@@ -133,7 +139,7 @@ pub(crate) fn wording(problem: &Problem) -> Wording {
         }
         Problem::RebuiltInput { share, iterators, steps } => (
             "rebuilt-input",
-            format!("{iterators} tf.data iterators are made for {steps} steps, which takes {} of the time. Keras makes them in each call of predict, evaluate or fit, so call the model or predict_on_batch for one batch, or keep one iterator", percent(share)),
+            format!("{iterators} tf.data iterators are made for {steps} steps, and starting them takes {} of the time; call iter() once before the loop, and in Keras call the model or predict_on_batch for one batch, since predict makes new iterators", percent(share)),
             "op-stats --by stack",
         ),
         Problem::LaunchBound { share, has_kernels } => (
@@ -146,14 +152,29 @@ pub(crate) fn wording(problem: &Problem) -> Wording {
             format!("each step has about {runs_in_step} runs of modules of one or two ops, and the devices wait for the host {} of a usual step; put the step under jit", percent(share)),
             "op-stats --by module --per-step",
         ),
+        Problem::EagerSteps { share, ops_in_step } => (
+            "op-by-op",
+            format!("each step runs about {ops_in_step} TensorFlow ops eagerly, and the Python between them takes {} of the time; put the step under tf.function, and in Keras turn run_eagerly off", percent(share)),
+            "op-stats --by event --filter EagerLocalExecute",
+        ),
+        Problem::MappedOps { share, slowest } => (
+            "small-ops",
+            format!("the small ops of a tf.map_fn, such as {slowest}, are {} of the ops' time; apply them to the whole batch, or use tf.vectorized_map", percent(share)),
+            "op-stats --sort occurrences",
+        ),
         Problem::HostSync => (
             "host-sync",
             "the host waits for a result in every step, as for float(loss) or print, and so cannot prepare the next; fetch it less often, or after starting the next step".into(),
             "op-stats --by event --filter asarray",
         ),
-        Problem::ExposedCommunication { share, devices, group_size } if devices < group_size => (
+        Problem::ExposedCommunication { share, devices, group_size, .. } if devices < group_size => (
             "exposed-communication",
             format!("collectives run with no compute beside them {} of the time, which may be a wait for a late device: this covers only {devices} of the {group_size} in their group. Read the profiles of all hosts together to tell; if none is late, send less", percent(share)),
+            "op-stats --by collective",
+        ),
+        Problem::ExposedCommunication { share, repeated: Some(RepeatedReduction { origin, runs_in_step }), .. } => (
+            "exposed-communication",
+            format!("collectives run with no compute beside them {} of the time, mostly an all-reduce from {} that runs {runs_in_step} times in each step; if it sums the gradients of each microbatch, do that once after the loop, and else send less", percent(share), file_name(origin)),
             "op-stats --by collective",
         ),
         Problem::ExposedCommunication { share, .. } => {

@@ -64,7 +64,7 @@ pub(crate) use program::launches_anything;
 pub(crate) use programs::{Programs, decode_module};
 pub(crate) use run_cutter::{Cut, CutOp, Repeating, RunCutter};
 pub(crate) use runs::{ModuleRun, StepEvent};
-pub(crate) use scan::{Batch, Fold, Pick, Picked, Pool};
+pub(crate) use scan::{Batch, Fold, Pick, Pool};
 use sites::SiteTable;
 pub(crate) use sites::{Aggregate, OpEvent, PieceOps};
 pub(crate) use survey::{Hints, Survey, SurveyFold};

@@ -49,6 +49,7 @@ struct SiteCount {
     site: u32,
     count: usize,
     first_place: usize,
+    last_place: usize,
     total_ps: u128,
     /// The sum of the pauses before its events.
     pauses_ps: u128,
@@ -172,12 +173,14 @@ fn count_sites(ops: &[CutOp]) -> Vec<SiteCount> {
             site: op.site,
             count: 0,
             first_place: place,
+            last_place: place,
             total_ps: 0,
             pauses_ps: 0,
             is_outside_loops: op.is_outside_loops,
         };
         let counted = by_site.entry(op.site).or_insert(new);
         counted.count += 1;
+        counted.last_place = place;
         counted.total_ps += u128::from(op.span.duration_ps());
         counted.pauses_ps += u128::from(pause_ps);
     }
@@ -247,6 +250,9 @@ fn count_rounds(sample: &[CutOp], sites: &[SiteCount]) -> Option<usize> {
     if time_ps(repeated) < LEAST_LOOP_SHARE * time_ps(sites) {
         return None;
     }
+    // What sets a job up can repeat too, and can take long, but it is over before most of the ops have run.
+    let lasting: Vec<SiteCount> = repeated.iter().copied().filter(|site| site.last_place >= sample.len() / 2).collect();
+    let repeated = if lasting.is_empty() { repeated } else { &lasting };
     let rarest = repeated
         .chunk_by(|a, b| a.count == b.count)
         .map(|same| &same[0])
@@ -297,6 +303,7 @@ mod tests {
     #[test]
     fn a_loop_leaves_out_what_is_not_part_of_it() {
         assert_eq!(rounds(Repeating::Loop, "xabacabacabacabacy"), ["abac"; 4]);
+        assert_eq!(rounds(Repeating::Loop, &format!("xyxyxy{}", "abac".repeat(12))), ["abac"; 12]);
         assert!(rounds(Repeating::Loop, "abcdefghiii").is_empty());
     }
 }

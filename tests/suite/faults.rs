@@ -6,13 +6,14 @@ use xprof::hlo::proto::layout::Tile;
 use crate::module_builder::{BF16, ModuleBuilder, array, contracting};
 use crate::support::{assert_contains, json, write_file};
 
-const RULES: [&str; 8] = [
+const RULES: [&str; 9] = [
     "layout-copies",
     "small-ops",
     "f32-products",
     "not-donated",
     "gather-in-loop",
     "replicated-work",
+    "one-hot-products",
     "tile-padding",
     "unaligned-products",
 ];
@@ -30,7 +31,7 @@ fn faults(path: &str) -> Vec<Value> {
 
 #[test]
 fn each_fault_is_named_with_its_line_in_a_profile_and_in_a_dump_and_only_there() {
-    for rule in &RULES[..6] {
+    for rule in &RULES[..7] {
         for form in ["xplane.pb.zst", "hlo.pb"] {
             let found = faults(&format!("tests/fixtures/faults/{rule}.{form}"));
             assert_eq!(Vec::from_iter(found.iter().map(|finding| &finding["rule"])), [rule], "{form}");
@@ -46,7 +47,7 @@ fn each_fault_is_named_with_its_line_in_a_profile_and_in_a_dump_and_only_there()
 
 #[test]
 fn the_command_of_a_finding_has_rows_for_the_same_file() {
-    for rule in &RULES[..6] {
+    for rule in &RULES[..7] {
         for form in ["xplane.pb.zst", "hlo.pb"] {
             let path = format!("tests/fixtures/faults/{rule}.{form}");
             let found = faults(&path);

@@ -199,6 +199,10 @@ fn the_first_finding_names_the_planted_cause() {
         ("scoring", "evaluation", "jit_estimate runs the model without gradients"),
         ("histogram", "costly-line", "the ops of planted_jobs.py:"),
         ("predict", "rebuilt-input", "for 8 steps"),
+        ("restarts", "rebuilt-input", "6 tf.data iterators are made for 6 steps"),
+        ("run_eagerly", "op-by-op", "TensorFlow ops eagerly"),
+        ("map_fn", "small-ops", "tf.map_fn"),
+        ("reductions", "exposed-communication", "runs 8 times in each step"),
         ("decoding", "input-bound", "spends its time in DecodeJpeg"),
     ] {
         for report in reports(&[job], &["inspect", "--diagnose"]) {
@@ -216,4 +220,21 @@ fn the_kind_that_takes_gradients_is_the_main_one_whatever_the_names() {
     for report in reports(&["scoring"], &["inspect", "--diagnose", "--step-marker=^jit_sgd$"]) {
         assert_eq!(report["findings"][0]["rule"], "evaluation");
     }
+}
+
+#[test]
+fn each_eager_batch_is_a_step() {
+    for report in reports(&["run_eagerly"], &["step-events"]) {
+        assert_eq!(report["rows"].as_array().unwrap().len(), 10);
+    }
+}
+
+#[test]
+fn ops_that_run_side_by_side_put_no_more_at_stake_than_they_keep_their_device_busy() {
+    let mut profile = SpaceBuilder::new();
+    for stream in 0..4 {
+        profile.gpu(0).line(stream, &format!("Stream #{stream}")).event("MemcpyD2D", 0, 100 * US);
+    }
+    let finding = &json_of(&profile, &["inspect", "--diagnose"])["findings"][0];
+    assert_eq!([&finding["rule"], &finding["at_stake_ps"]], [&json!("large-copies"), &json!(100 * US)]);
 }

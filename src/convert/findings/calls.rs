@@ -1,12 +1,29 @@
 //! The calls on the host that tell of a mistake by how often they come.
 
-use crate::timeline::{Fold, NamedPlane, Pick, Picked};
-use crate::xplane::{Line, Piece, Row, Timespan};
+use anyhow::Result;
 
-/// The event in which JAX brings a result to the host.
-const FETCH: &str = "np.asarray(jax.Array)";
-/// The event in which TensorFlow starts a whole pipeline.
-const MAKE_ITERATOR: &str = "MakeIterator::RootDataset";
+use crate::timeline::{Batch, Fold, NamedPlane, PieceOps};
+use crate::xplane::{Line, Timespan};
+
+/// A longer pause (2 ms) between two eager ops is other work than the Python that leads from one to the next.
+const LONGEST_PAUSE_BETWEEN_OPS_PS: u64 = 2_000_000_000;
+
+#[derive(Clone, Copy)]
+enum Call {
+    Fetch,
+    MakeIterator,
+    EagerOp,
+}
+
+impl Call {
+    fn named(name: &[u8]) -> Option<Self> {
+        match name {
+            b"np.asarray(jax.Array)" => Some(Self::Fetch),
+            b"MakeIterator::RootDataset" => Some(Self::MakeIterator),
+            _ => name.starts_with(b"EagerExecute").then_some(Self::EagerOp),
+        }
+    }
+}
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Calls {
@@ -14,48 +31,89 @@ pub(super) struct Calls {
     pub total_ps: u128,
 }
 
+impl Calls {
+    fn add(&mut self, count: usize, time_ps: u128) {
+        self.count += count;
+        self.total_ps += time_ps;
+    }
+}
+
 #[derive(Clone, Copy, Default)]
 pub(super) struct TellingCalls {
-    /// The host's waits for results.
+    /// The host's waits for JAX's results.
     pub fetches: Calls,
-    /// The iterators of tf.data that it makes.
+    /// The starts of whole tf.data pipelines.
     pub iterators: Calls,
+    /// The ops that TensorFlow runs one by one, with the time of the short pauses between them.
+    pub eager_ops: Calls,
 }
-
-/// Whether a call is a fetch, and its duration.
-pub(super) type Call = (bool, u64);
 
 impl TellingCalls {
-    /// The fold over those of a plane, if it has any.
-    pub fn fold<'t>(plane: &'t NamedPlane<'t>) -> Option<impl Fold<Sums = Picked<Call>> + 't> {
-        let place = |name: &[u8]| [FETCH, MAKE_ITERATOR].iter().position(|known| known.as_bytes() == name);
-        let is_fetch = plane
-            .has_name(&[FETCH, MAKE_ITERATOR])
-            .then(|| plane.events.map(|metadata| place(metadata.name_bytes).map(|place| place == 0)))?;
-        let pick = move |_: &Piece, row: &Row, span| {
-            Ok(is_fetch[row.name()].and_then(|is_fetch| Some((is_fetch, plane.clip(span).map(Timespan::duration_ps)?))))
-        };
-        Some(Pick { lines: plane.plane.lines.len(), wanted: |_: &Line| true, pick })
-    }
-
-    pub fn of_planes(planes: Vec<Option<Picked<Call>>>) -> Self {
-        let mut all = Self::default();
-        for (is_fetch, duration_ps) in planes.into_iter().flatten().flat_map(Picked::into_all) {
-            let calls = if is_fetch { &mut all.fetches } else { &mut all.iterators };
-            calls.add(Calls { count: 1, total_ps: duration_ps.into() });
-        }
-        all
-    }
-
     pub fn merge(&mut self, other: Self) {
-        self.fetches.add(other.fetches);
-        self.iterators.add(other.iterators);
+        self.fetches.add(other.fetches.count, other.fetches.total_ps);
+        self.iterators.add(other.iterators.count, other.iterators.total_ps);
+        self.eager_ops.add(other.eager_ops.count, other.eager_ops.total_ps);
+    }
+
+    /// `earlier` is the hull of the eager ops before `later` on their thread.
+    fn add_pause(&mut self, earlier: &mut Option<Timespan>, later: Timespan) {
+        let pause_ps = earlier.map_or(0, |earlier| Timespan::between(earlier.end_ps(), later.begin_ps()).duration_ps());
+        if pause_ps <= LONGEST_PAUSE_BETWEEN_OPS_PS {
+            self.eager_ops.add(0, pause_ps.into());
+        }
+        later.extend(earlier);
     }
 }
 
-impl Calls {
-    fn add(&mut self, other: Self) {
-        self.count += other.count;
-        self.total_ps += other.total_ps;
+pub(super) struct TellingFold<'t> {
+    plane: &'t NamedPlane<'t>,
+    by_name: Vec<Option<Call>>,
+}
+
+impl<'t> TellingFold<'t> {
+    /// Nothing, unless the plane has any such call.
+    pub fn new(plane: &'t NamedPlane<'t>) -> Option<Self> {
+        let by_name = plane.events.map(|metadata| Call::named(metadata.name_bytes));
+        by_name.iter().any(Option::is_some).then_some(Self { plane, by_name })
+    }
+}
+
+impl Fold for TellingFold<'_> {
+    /// With the hull of the piece's eager ops.
+    type Part = (TellingCalls, Option<Timespan>);
+    /// With that of each line's so far.
+    type Sums = (TellingCalls, Vec<Option<Timespan>>);
+
+    fn wants(&self, _line: &Line) -> bool {
+        true
+    }
+
+    fn start(&self) -> Self::Sums {
+        (TellingCalls::default(), vec![None; self.plane.plane.lines.len()])
+    }
+
+    fn read(&self, batch: &Batch) -> Result<Self::Part> {
+        let mut calls = TellingCalls::default();
+        let mut eager_ops = None;
+        for row in batch.rows {
+            let Some(call) = self.by_name[row.name()] else { continue };
+            let Some(span) = row.timespan().and_then(|span| self.plane.clip(span)) else { continue };
+            match call {
+                Call::Fetch => calls.fetches.add(1, span.duration_ps().into()),
+                Call::MakeIterator => calls.iterators.add(1, span.duration_ps().into()),
+                Call::EagerOp => {
+                    calls.eager_ops.add(1, 0);
+                    calls.add_pause(&mut eager_ops, span);
+                }
+            }
+        }
+        Ok((calls, eager_ops))
+    }
+
+    fn merge(&self, (all, by_line): &mut Self::Sums, (calls, eager_ops): Self::Part, piece: &PieceOps) {
+        all.merge(calls);
+        if let Some(eager_ops) = eager_ops {
+            all.add_pause(&mut by_line[piece.line], eager_ops);
+        }
     }
 }

@@ -17,9 +17,9 @@ use super::pipelines::iterator_stats;
 use super::steps::{FoundSteps, Readings, StepDetail, StepOptions, StepReport, Wanted};
 use crate::run::{Host, Run};
 use crate::timeline::{Keep, Survey, SurveyFold, Timeline};
-use calls::TellingCalls;
+use calls::{TellingCalls, TellingFold};
 pub use idle::IdleCause;
-pub use problem::{Finding, InputFault, Problem};
+pub use problem::{Finding, InputFault, Problem, RepeatedReduction};
 use rules::Reports;
 
 /// Devices that are idle for less of the time than this have no gap that is worth a finding, or a pass to find it.
@@ -127,7 +127,7 @@ fn read_host<T>(
     let timeline = Timeline::of_planes(host, |_| true)?.with_details();
     let hints = options.hints(Keep::Launches);
     let sums = timeline.scan(|plane| {
-        let on_threads = (AllocationFold::new(plane, memory), (CallFold::new(plane), TellingCalls::fold(plane)));
+        let on_threads = (AllocationFold::new(plane, memory), (CallFold::new(plane), TellingFold::new(plane)));
         Ok((
             (SurveyFold::new(&timeline, plane, hints)?, Tallies::fold(host, plane)),
             (CountFold::new(host, plane), on_threads),
@@ -140,7 +140,10 @@ fn read_host<T>(
     let ops: Vec<_> = flows.into_iter().map(Tallies::finish).collect();
     let functions = FunctionSums::of_host(&timeline, calls);
     let memory = MemorySums::of_host(&timeline, allocations, memory)?;
-    let calls = TellingCalls::of_planes(telling_calls);
+    let mut calls = TellingCalls::default();
+    for (own, _) in telling_calls.into_iter().flatten() {
+        calls.merge(own);
+    }
     let wanted = Wanted { detail: Some(StepDetail::Totals), ..Wanted::default() };
     let mut loads = ops
         .iter()

@@ -44,6 +44,15 @@ pub enum InputFault {
     },
 }
 
+/// An all-reduce that has most of the collectives' time, and runs several times in each step.
+#[derive(Clone, Debug)]
+pub struct RepeatedReduction {
+    /// Its line as `file:line`, or else its name.
+    pub origin: String,
+    /// How often a device runs it in one step.
+    pub runs_in_step: u64,
+}
+
 /// What a rule saw. Each `share` is a part of the time, or of the capacity.
 #[derive(Clone, Debug)]
 #[allow(missing_docs)]
@@ -54,8 +63,10 @@ pub enum Problem {
     RebuiltInput { share: f64, iterators: usize, steps: usize },
     LaunchBound { share: f64, has_kernels: bool },
     OpByOp { share: f64, runs_in_step: u64 },
+    EagerSteps { share: f64, ops_in_step: usize },
+    MappedOps { share: f64, slowest: String },
     HostSync,
-    ExposedCommunication { share: f64, devices: u64, group_size: u64 },
+    ExposedCommunication { share: f64, devices: u64, group_size: u64, repeated: Option<RepeatedReduction> },
     CopiesInSteps { share: f64, largest: Activity },
     CopyOps { share: f64, slowest: String },
     MemoryBound { share: f64, slowest: String },

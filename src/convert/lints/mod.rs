@@ -2,6 +2,7 @@
 
 mod donation;
 mod gathers;
+mod one_hot;
 mod precision;
 mod replication;
 mod rules;
@@ -41,6 +42,8 @@ pub enum Fault {
     GatherInLoop,
     /// Several devices all run them on the same data.
     Replicated,
+    /// They multiply by a one-hot array.
+    OneHotProducts,
 }
 
 impl Fault {
@@ -53,7 +56,7 @@ impl Fault {
             Self::WideProducts | Self::TilePadding | Self::UnalignedProducts => 0.1,
             // Every model has some of these.
             Self::DataMovement => 0.2,
-            Self::SmallOps | Self::Replicated => 0.3,
+            Self::SmallOps | Self::Replicated | Self::OneHotProducts => 0.3,
         }
     }
 }

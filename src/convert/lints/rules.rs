@@ -1,7 +1,7 @@
 //! Which instructions have which fault.
 
 use super::subject::{MOVES, Subject};
-use super::{Fault, Suspects, donation, gathers, precision, replication};
+use super::{Fault, Suspects, donation, gathers, one_hot, precision, replication};
 use crate::hlo::cost::Cost;
 use crate::hlo::{DataType, NodeId};
 use crate::timeline::DeviceKind;
@@ -35,6 +35,7 @@ pub(super) fn suspects(subject: &Subject) -> Vec<Suspects> {
         launched_if(Fault::GatherInLoop, &|id, _| gathers::is_needless(subject, id)).with_waits(subject),
         launched_if(Fault::SmallOps, &|id, cost| is_small(subject, id, cost)).if_many(subject),
         Suspects { fault: Fault::WideProducts, ids: precision::wide_products(subject), also_timed: Vec::new() },
+        one_hot::suspects(subject),
         replication::suspects(subject),
         not_donated,
     ]

@@ -87,9 +87,9 @@ impl<'m> Subject<'m> {
     pub fn culprit(&self, id: NodeId, fault: &Fault) -> Culprit {
         let module = self.module;
         let own_name = module.framework_op(id).filter(|_| *fault == Fault::NotDonated);
-        let product = module
-            .product(id)
-            .filter(|_| matches!(fault, Fault::WideProducts | Fault::UnalignedProducts | Fault::Replicated));
+        let product = module.product(id).filter(|_| {
+            matches!(fault, Fault::WideProducts | Fault::UnalignedProducts | Fault::Replicated | Fault::OneHotProducts)
+        });
         let shape = || shape_text(module.result_shape(id).first(), false).to_string();
         // What the compiler adds has no line of its own, and works for its neighbours.
         let neighbours = module.users(id).iter().chain(&module[id].operands);

@@ -57,7 +57,10 @@ fn evidence_links(finding: &Finding, diagnosis: &Diagnosis) -> String {
         Problem::NoDeviceData { .. } | Problem::UnusedDevices { .. } => (section("Devices"), None),
         Problem::MemoryBound { slowest, .. }
         | Problem::CopyOps { slowest, .. }
+        | Problem::CostlyLine { slowest, .. }
+        | Problem::MappedOps { slowest, .. }
         | Problem::IrregularOps { slowest, .. } => (op(slowest), None),
+        Problem::RebuiltInput { .. } | Problem::EagerSteps { .. } => (section("Stacks"), None),
         Problem::MemoryNearlyFull { .. } => (section("Memory"), None),
         Problem::Hlo(lint) if lint.time_ps.is_none() => (section("Memory"), None),
         Problem::Hlo(lint) => (op(&lint.worst.name), None),

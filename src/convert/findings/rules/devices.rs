@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Finding, LARGE_SHARE, MOSTLY_SHARE, Problem, Reports, finding, waste};
+use super::{Finding, LARGE_SHARE, MOSTLY_SHARE, Problem, Reports, finding, wall_ps, waste};
 use crate::convert::inventory::Inventory;
 use crate::convert::ops::{Bound, OpStats, OpTime};
 use crate::convert::steps::StepBound;
@@ -55,7 +55,7 @@ fn large_ops(ops: &OpStats, is_counted: impl Fn(&OpTime) -> bool) -> Option<(u12
     let slowest = counted.next()?;
     let self_ps = slowest.time.self_ps + counted.map(|row| row.time.self_ps).sum::<u128>();
     let share = ops.share(Side::Device, self_ps).filter(|share| *share >= LARGE_SHARE)?;
-    Some((self_ps / ops.active_devices().count().max(1) as u128, share, &slowest.op))
+    Some((wall_ps(ops, self_ps), share, &slowest.op))
 }
 
 pub(super) fn memory_bound(reports: &Reports) -> Option<Finding> {

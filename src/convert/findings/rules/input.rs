@@ -11,15 +11,16 @@ use crate::timeline::Activity;
 /// How the types start of the ops that turn stored records into tensors.
 const DECODING_OPS: [&str; 3] = ["Decode", "Parse", "ReadFile"];
 
-/// A pipeline that is built anew for each step. Its functions are traced anew as well.
+/// A pipeline that is built anew for each step. Its buffers are filled anew, and its functions can be traced anew.
 pub(super) fn rebuilt_input(reports: &Reports) -> Option<Finding> {
     let summary = reports.steps.summary().filter(|summary| summary.steps >= LEAST_STEPS_OF_JOB)?;
     let made = Some(reports.calls.iterators).filter(|made| made.count >= reports.steps.steps.len())?;
     let whole_ps = u128::from(summary.time.total_ps());
-    let time_ps = (made.total_ps + u128::from(summary.time.of(Activity::Compile))).min(whole_ps);
+    let starting_ps = made.total_ps + u128::from(summary.time.of(Activity::Input));
+    let time_ps = (starting_ps + u128::from(summary.time.of(Activity::Compile))).min(whole_ps);
     let share = time_ps as f64 / whole_ps as f64;
     let problem = Problem::RebuiltInput { share, iterators: made.count, steps: reports.steps.steps.len() };
-    finding(problem, time_ps).filter(|_| made.total_ps as f64 >= WASTE_SHARE * whole_ps as f64)
+    finding(problem, time_ps).filter(|_| starting_ps as f64 >= WASTE_SHARE * whole_ps as f64)
 }
 
 pub(super) fn input_bound(reports: &Reports) -> Option<Finding> {

@@ -7,6 +7,7 @@ mod host_alone;
 mod input;
 mod peers;
 mod side_work;
+mod tensorflow;
 
 use super::calls::TellingCalls;
 use super::problem::{Finding, Problem};
@@ -27,6 +28,7 @@ use host_alone::host_without_devices;
 use input::{input_bound, rebuilt_input};
 use peers::{communication, straggler};
 use side_work::{side_work, work_outside_steps};
+use tensorflow::{eager_steps, mapped_ops};
 
 /// Nobody acts on more at once.
 const MOST_FINDINGS: usize = 5;
@@ -50,12 +52,14 @@ pub(super) struct Reports<'r> {
     pub lints: &'r [Lint],
 }
 
-const RULES: [fn(&Reports) -> Option<Finding>; 16] = [
+const RULES: [fn(&Reports) -> Option<Finding>; 18] = [
     |reports| no_device_data(reports.inventory),
     input_bound,
     rebuilt_input,
     host_sync,
     op_by_op,
+    eager_steps,
+    mapped_ops,
     launch_bound,
     communication,
     straggler,
@@ -79,13 +83,14 @@ pub(super) fn of_reports(reports: &Reports) -> Vec<Finding> {
     let idle =
         idle_devices(reports).filter(|idle| !findings.iter().any(|finding| explains(finding, idle, reports.steps)));
     findings.extend(idle);
-    let devices = reports.ops.active_devices().count().max(1) as u128;
     findings.extend(reports.lints.iter().map(|lint| Finding {
-        at_stake_ps: lint.time_ps.map(|time_ps| (time_ps / devices).try_into().unwrap_or(u64::MAX)),
+        at_stake_ps: lint.time_ps.map(|time_ps| wall_ps(reports.ops, time_ps).try_into().unwrap_or(u64::MAX)),
         problem: Problem::Hlo(lint.clone()),
     }));
     let all = findings.clone();
-    findings.retain(|finding| !all.iter().any(|other| overrules(&other.problem, &finding.problem)));
+    findings.retain(|finding| {
+        !all.iter().any(|other| overrules(&other.problem, &finding.problem) || is_its_python(other, finding))
+    });
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.rank()));
     // More devices help only once the job makes use of those that it has.
     let steps = reports.steps.steps.iter().map(|step| step.extent).reduce(Timespan::hull);
@@ -105,13 +110,28 @@ fn overrules(problem: &Problem, other: &Problem) -> bool {
         (Problem::ForwardOnly { module, .. }, Problem::WorkOutsideSteps { module: same, .. }) => module == same,
         // The wait for a pipeline that has only just been made is no fault of its stages.
         (Problem::RebuiltInput { .. }, Problem::InputBound { .. }) => true,
-        (Problem::RebuiltInput { .. }, Problem::HostStall { cause, .. }) => cause.name.contains("Iterator"),
+        (Problem::RebuiltInput { .. }, Problem::HostStall { cause, .. }) => {
+            ["Iterator", "TFE_DeleteTensorHandle"].iter().any(|part| cause.name.contains(part))
+        }
         // The hosts that wait for a result wait for the straggler.
         (Problem::Straggler { .. }, Problem::HostSync) => true,
         // What the host does not record is likely its wait for the devices that were not recorded.
         (Problem::NoDeviceData { .. }, Problem::UnrecordedTime { .. }) => true,
         _ => false,
     }
+}
+
+/// Whether most of what another finding has at stake is the Python between a finding's eager ops.
+fn is_its_python(eager: &Finding, other: &Finding) -> bool {
+    matches!(eager.problem, Problem::EagerSteps { .. })
+        && matches!(
+            other.problem,
+            Problem::UnrecordedTime { .. }
+                | Problem::HostStall { .. }
+                | Problem::IdleDevices { .. }
+                | Problem::LaunchBound { .. }
+        )
+        && eager.at_stake_ps >= other.at_stake_ps.map(|time_ps| time_ps / 2)
 }
 
 /// Whether a finding says why the devices are idle.
@@ -139,6 +159,15 @@ fn explains(finding: &Finding, idle: &Finding, steps: &StepReport) -> bool {
 
 fn finding(problem: Problem, at_stake_ps: u128) -> Option<Finding> {
     Some(Finding { problem, at_stake_ps: Some(at_stake_ps.try_into().unwrap_or(u64::MAX)) })
+}
+
+/// How long some ops keep the mean device busy. Ops can run side by side, and their self times then add up to more.
+fn wall_ps(ops: &OpStats, self_ps: u128) -> u128 {
+    let busy_ps: u128 = ops.active_devices().map(|device| u128::from(device.busy_ps)).sum();
+    let is_overlapped = (1..ops.device_self_ps).contains(&busy_ps);
+    let all_ps =
+        if is_overlapped { (self_ps as f64 * busy_ps as f64 / ops.device_self_ps as f64) as u128 } else { self_ps };
+    all_ps / ops.active_devices().count().max(1) as u128
 }
 
 /// The time of some classes and its part of the steps, if that is worth a finding.

@@ -1,9 +1,12 @@
 //! The rules on devices that wait for each other.
 
-use super::{Finding, Problem, Reports, WASTE_SHARE, finding, waste_in};
+use super::{Finding, MOSTLY_SHARE, Problem, Reports, WASTE_SHARE, finding, waste_in};
+use crate::convert::findings::RepeatedReduction;
 use crate::convert::findings::idle::{IdleCause, main_cause};
 use crate::convert::gaps::DeviceGaps;
+use crate::convert::ops::OpTime;
 use crate::convert::steps::Member;
+use crate::hlo::Collective;
 use crate::timeline::Activity;
 
 /// The wait for a straggler is that finding's.
@@ -18,8 +21,28 @@ pub(super) fn communication(reports: &Reports) -> Option<Finding> {
     let exchanges = reports.ops.ops.iter().filter_map(|row| row.op.detail.as_ref()?.exchange.as_ref());
     let group_size = exchanges.filter_map(|exchange| exchange.group_size).max().unwrap_or(0);
     let active_devices = reports.ops.active_devices().count() as u64;
-    finding(Problem::ExposedCommunication { share, devices: active_devices, group_size }, own_ps)
-        .filter(|_| own_ps as f64 >= WASTE_SHARE * summary.time.total_ps() as f64)
+    finding(
+        Problem::ExposedCommunication {
+            share,
+            devices: active_devices,
+            group_size,
+            repeated: repeated_reduction(reports),
+        },
+        own_ps,
+    )
+    .filter(|_| own_ps as f64 >= WASTE_SHARE * summary.time.total_ps() as f64)
+}
+
+fn repeated_reduction(reports: &Reports) -> Option<RepeatedReduction> {
+    let kind_of = |row: &OpTime| Some(row.op.detail.as_ref()?.exchange.as_ref()?.kind);
+    let collectives = reports.ops.ops.iter().filter(|row| kind_of(row).is_some());
+    let slowest = collectives.clone().next().filter(|row| kind_of(row) == Some(Collective::AllReduce))?;
+    let all_ps: u128 = collectives.map(|row| row.time.self_ps).sum();
+    let parts = reports.steps.steps.len() * reports.ops.active_devices().count();
+    let runs_in_step = (slowest.time.occurrences as f64 / parts.max(1) as f64).round() as u64;
+    let origin = slowest.op.source.as_ref().unwrap_or(&slowest.op.name).clone();
+    let is_main = slowest.time.self_ps as f64 > MOSTLY_SHARE * all_ps as f64;
+    (is_main && runs_in_step > 1).then_some(RepeatedReduction { origin, runs_in_step })
 }
 
 /// A host is named if all its devices are late, and else the latest device.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Finding, LARGE_SHARE, MOSTLY_SHARE, Problem, Reports, finding};
+use super::{Finding, LARGE_SHARE, MOSTLY_SHARE, Problem, Reports, finding, wall_ps};
 use crate::convert::scopes::Phase;
 use crate::timeline::Side;
 
@@ -53,6 +53,6 @@ fn forward_only(reports: &Reports) -> Option<Finding> {
     // The stage of a pipeline has such a module within each step, and that is quicker than its backward pass.
     let is_apart = reports.steps.kinds.iter().skip(1).any(|kind| *kind.kind == *name) || module.time_ps > training_ps;
     let share = reports.ops.share(Side::Device, module.time_ps).filter(|share| *share >= LARGE_SHARE)?;
-    let time_ps = module.time_ps / reports.ops.active_devices().count().max(1) as u128;
+    let time_ps = wall_ps(reports.ops, module.time_ps);
     finding(Problem::ForwardOnly { share, module: name.into() }, time_ps).filter(|_| runs_model && is_apart)
 }
