@@ -27,13 +27,15 @@ pub(super) fn mapped_ops(reports: &Reports) -> Option<Finding> {
     let is_mapped = |row: &&OpTime| {
         let is_map_loop = |[outer, inner]: &[&str; 2]| outer.split('_').next() == Some("map") && *inner == "while";
         row.op.kind == OpKind::Framework
-            && row.time.self_ps < SMALL_OP_PS * u128::from(row.time.occurrences)
             && row.op.name.contains("/while/")
             && scope_names(&row.op).array_windows().any(is_map_loop)
     };
     let mapped: Vec<&OpTime> = reports.ops.ops.iter().filter(is_mapped).collect();
     let slowest = &mapped.first()?.op;
-    let self_ps = mapped.iter().filter(|row| row.op.side == slowest.side).map(|row| row.time.self_ps).sum();
+    let on_same_side = mapped.iter().filter(|row| row.op.side == slowest.side);
+    let self_ps: u128 = on_same_side.clone().map(|row| row.time.self_ps).sum();
+    let executions: u128 = on_same_side.map(|row| u128::from(row.time.occurrences)).sum();
     let share = reports.ops.share(slowest.side, self_ps).filter(|share| *share >= LARGE_SHARE)?;
     finding(Problem::MappedOps { share, slowest: slowest.name.clone() }, wall_ps(reports.ops, self_ps))
+        .filter(|_| self_ps < SMALL_OP_PS * executions)
 }

@@ -67,8 +67,10 @@ fn op_numbers(plane: &NamedPlane) -> Vec<Option<u32>> {
     let mut firsts = HashMap::default();
     let number = |(index, metadata): (u32, crate::xplane::EventMetadata<'_>)| {
         let name = metadata.name();
-        // Input pipelines run ahead at their own pace.
-        let is_op = framework_op_name(&name).or(eager_op_name(&name)).is_some() && !name.starts_with("Iterator::");
+        let op = framework_op_name(&name).or(eager_op_name(&name));
+        // Input pipelines run ahead at their own pace, and making one takes as long as many small steps.
+        let makes_pipeline = op.is_some_and(|op| op.contains("Dataset") || op == "MakeIterator");
+        let is_op = op.is_some() && !makes_pipeline && !name.starts_with("Iterator::");
         is_op.then(|| *firsts.entry(name.into_owned()).or_insert(index))
     };
     (0..).zip(plane.events.iter()).map(number).collect()
