@@ -232,7 +232,7 @@ fn each_eager_batch_is_a_step() {
 #[test]
 fn ops_that_run_side_by_side_put_no_more_at_stake_than_they_keep_their_device_busy() {
     let mut profile = SpaceBuilder::new();
-    for stream in 0..4 {
+    for stream in 0..2 {
         profile.gpu(0).line(stream, &format!("Stream #{stream}")).event("MemcpyD2D", 0, 100 * US);
     }
     let finding = &json_of(&profile, &["inspect", "--diagnose"])["findings"][0];

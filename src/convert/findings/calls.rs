@@ -5,8 +5,8 @@ use anyhow::Result;
 use crate::timeline::{Batch, Fold, NamedPlane, PieceOps};
 use crate::xplane::{Line, Timespan};
 
-/// A longer pause (2 ms) between two eager ops is other work than the Python that leads from one to the next.
-const LONGEST_PAUSE_BETWEEN_OPS_PS: u64 = 2_000_000_000;
+/// A longer pause (5 ms) between two eager ops is other work than the Python that leads from one to the next.
+const LONGEST_PAUSE_BETWEEN_OPS_PS: u64 = 5_000_000_000;
 
 #[derive(Clone, Copy)]
 enum Call {
