@@ -238,3 +238,13 @@ fn ops_that_run_side_by_side_put_no_more_at_stake_than_they_keep_their_device_bu
     let finding = &json_of(&profile, &["inspect", "--diagnose"])["findings"][0];
     assert_eq!([&finding["rule"], &finding["at_stake_ps"]], [&json!("large-copies"), &json!(100 * US)]);
 }
+
+#[test]
+fn the_epoch_that_fills_a_cache_does_not_make_a_job_input_bound() {
+    for report in reports(&["caching"], &["step-events"]) {
+        assert_eq!(report["summary"]["steps"], 20);
+    }
+    for report in reports(&["caching"], &["inspect", "--diagnose"]) {
+        assert!(!report["findings"].to_string().contains("input-bound"), "{report}");
+    }
+}

@@ -59,6 +59,9 @@ pub(in crate::convert) fn own_frames(stack: &[Arc<str>], silent_frames: usize) -
     let mut own: Vec<&str> = frames().take(own_end).filter(|frame| !is_library(frame)).collect();
     let outer: Vec<&str> = own.drain(..own.len().saturating_sub(MOST_OWN_FRAMES)).collect();
     let is_annotation = |frame: &&str| !frame.ends_with(')');
+    // The innermost frames can all be those of a library that no list has.
+    let is_cut_off = last_sure >= silent_frames && !own.iter().any(|frame| is_surely_own(frame));
+    let caller = frames().nth(last_sure).filter(|frame| is_cut_off && is_surely_own(frame) && !is_annotation(frame));
     let annotation = outer.into_iter().rfind(is_annotation).filter(|_| !own.iter().any(is_annotation));
     let is_decorator = |frame: &&str| file_of(frame).is_some_and(|file| file.starts_with("traceback_util"));
     let first_call = frames().enumerate().skip(own_end).find(|(_, frame)| !is_decorator(frame));
@@ -69,7 +72,7 @@ pub(in crate::convert) fn own_frames(stack: &[Arc<str>], silent_frames: usize) -
     let first_call = first_call.map(|(_, frame)| frame);
     let called = frames().next_back().filter(|frame| frame.starts_with("jit(")).or(first_call);
     let called = called.or(frames().nth(own_end).filter(|_| own.is_empty()));
-    annotation.into_iter().chain(own).chain(called).collect()
+    annotation.into_iter().chain(caller).chain(own).chain(called).collect()
 }
 
 #[cfg(test)]
@@ -91,6 +94,8 @@ mod tests {
         assert_eq!(brief(logging), "train > log (job.py:5) > dumps (__init__.py:183)");
         let decorated = "train > reraise (traceback_util.py:191) > grad_f (api.py:466) > vjp (api.py:1561)";
         assert_eq!(brief(decorated), "train > grad_f (api.py:466)");
+        let unlisted = "batch (job.py:3) > item (job.py:1) > a (indexing.py:1) > b (indexing.py:2) > c (frame.py:3)";
+        assert_eq!(brief(unlisted), "item (job.py:1) > a (indexing.py:1) > b (indexing.py:2) > c (frame.py:3)");
         assert_eq!(brief("sleep (built in)"), "sleep (built in)");
     }
 }

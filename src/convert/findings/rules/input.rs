@@ -26,6 +26,9 @@ pub(super) fn rebuilt_input(reports: &Reports) -> Option<Finding> {
 pub(super) fn input_bound(reports: &Reports) -> Option<Finding> {
     let (time_ps, share) = waste_in(reports.steps, Activity::Input)?;
     let bottleneck = reports.stages.iter().find(|stage| stage.is_bottleneck);
+    if bottleneck.is_some_and(|bottleneck| only_fills_cache(reports.stages, bottleneck)) {
+        return None;
+    }
     let stage = bottleneck.map(|stage| stage.name.clone());
     let python = || (python_ps(reports.ops) as f64 > MOSTLY_SHARE * time_ps as f64).then_some(InputFault::Python);
     let fault = bottleneck.and_then(|bottleneck| {
@@ -34,6 +37,14 @@ pub(super) fn input_bound(reports: &Reports) -> Option<Finding> {
     let cause =
         main_cause(reports.gaps.iter(), |class| class == Activity::Input).filter(|cause| cause.is_much_of(time_ps));
     finding(Problem::InputBound { share, stage, fault, cause }, time_ps)
+}
+
+/// Whether a cache gives out far more elements than the stages behind it make, which they then do in one epoch only.
+fn only_fills_cache(stages: &[Stage], bottleneck: &Stage) -> bool {
+    stages.array_windows().any(|[cache, input]| {
+        let is_pair = cache.name.ends_with("CacheImpl") && input.depth == cache.depth + 1;
+        is_pair && bottleneck.name.starts_with(&input.name) && (input.calls as f64) < MOSTLY_SHARE * cache.calls as f64
+    })
 }
 
 /// The job can wait for either of the two stages, since the filter's own time can be a wait for the threads that the map
