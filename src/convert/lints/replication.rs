@@ -35,5 +35,5 @@ fn is_replicated(sharding: &Sharding) -> bool {
     let has_no_axes = |named: &crate::hlo::proto::sharding::Named| {
         named.manual_axes.is_empty() && named.dimensions.iter().all(|dimension| dimension.axes.is_empty())
     };
-    sharding.kind == REPLICATED && sharding.named.iter().all(|named| has_no_axes(named))
+    sharding.kind == REPLICATED && sharding.named.iter().all(has_no_axes)
 }
