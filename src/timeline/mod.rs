@@ -216,6 +216,15 @@ impl NamedPlane<'_> {
         Window::parts(self.window.as_ref(), span)
     }
 
+    /// How much of a span is in the selected time.
+    #[inline]
+    pub fn selected_ps(&self, span: Timespan) -> u64 {
+        match self.window {
+            None => span.duration_ps(),
+            Some(_) => self.selected_parts(span).map(Timespan::duration_ps).sum(),
+        }
+    }
+
     /// Whether a line is a thread of the host, or has the ops that keep a device busy.
     pub fn is_thread_or_ops(&self, line: &Line) -> bool {
         self.kind == PlaneKind::Host || self.holds_ops(line)

@@ -54,8 +54,8 @@ pub(super) fn allocators_of(timeline: &Timeline, planes: Vec<Option<PlaneAllocat
     let host = timeline.host;
     let mut by_name = BTreeMap::<&str, (Extremes, Option<i64>)>::new();
     for plane in planes.iter().flatten() {
-        for (label, own) in &plane.labels {
-            let (extremes, opens_ps) = by_name.entry(&label.allocator).or_default();
+        for (name, own) in &plane.allocators {
+            let (extremes, opens_ps) = by_name.entry(name).or_default();
             extremes.add(own);
             *opens_ps = opens_ps.or(plane.opens_ps);
         }
@@ -66,10 +66,10 @@ pub(super) fn allocators_of(timeline: &Timeline, planes: Vec<Option<PlaneAllocat
     for (named, plane) in timeline.planes.iter().zip(&planes) {
         let Some(plane) = plane else { continue };
         let place_of = |label: &Label| histories.binary_search_by_key(&&*label.allocator, |history| history.name).ok();
-        let places: Vec<Option<usize>> = plane.labels.iter().map(|(label, _)| place_of(label)).collect();
+        let places: Vec<Option<usize>> = plane.labels.iter().map(place_of).collect();
         plane.replay(named, |record| {
             if let Some(place) = places[record.label as usize] {
-                histories[place].add(record, &plane.labels[record.label as usize].0);
+                histories[place].add(record, &plane.labels[record.label as usize]);
             }
         })?;
     }

@@ -54,7 +54,7 @@ pub(super) struct State {
     pub reserved_bytes: u64,
 }
 
-/// What the events of a label or of an allocator show.
+/// What the events of an allocator show.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Extremes {
     pub highest: Option<State>,
@@ -90,8 +90,8 @@ struct Reader {
     /// The number of each label and its place in `allocators`, by the hash that `layouts` gives. Several can have one
     /// label.
     labels: HashMap<u64, (u32, u32)>,
-    /// Each with the number of its first label. They are few, and so stay in the cache.
-    allocators: Vec<(u32, Extremes)>,
+    /// They are few, and so stay in the cache.
+    allocators: Vec<Extremes>,
     allocator_places: HashMap<String, u32>,
     /// The latest end of any event.
     reached_ps: Option<i64>,
@@ -126,7 +126,7 @@ impl Reader {
             Some(&known) => known,
             None => self.add_label(fold, key, read_label(stats, piece.stats_of(row))?),
         };
-        let extremes = &mut self.allocators[allocator as usize].1;
+        let extremes = &mut self.allocators[allocator as usize];
         extremes.lifetime_peak_bytes =
             extremes.lifetime_peak_bytes.max(lifetime_bytes.filter(|_| place != Place::Later));
         let is_selected = place == Place::Within;
@@ -158,7 +158,7 @@ impl Reader {
         let allocator = label.allocator.clone();
         let number = fold.number_of(label);
         let place = *self.allocator_places.entry(allocator).or_insert_with(|| {
-            self.allocators.push((number, Extremes::default()));
+            self.allocators.push(Extremes::default());
             self.allocators.len() as u32 - 1
         });
         self.labels.insert(key, (number, place));
@@ -196,8 +196,10 @@ pub(in crate::convert) struct AllocationFold<'t> {
 /// What the allocators of one plane did.
 #[derive(Default)]
 pub(in crate::convert) struct PlaneAllocations {
-    /// By their numbers, which depend on the timing of threads. An allocator's extremes are spread over its labels.
-    pub(super) labels: Vec<(Label, Extremes)>,
+    /// By their numbers, which depend on the timing of threads.
+    pub(super) labels: Vec<Label>,
+    /// What each thread saw of each allocator.
+    pub(super) allocators: Vec<(String, Extremes)>,
     /// When the selected time starts, if the capture lasts until then.
     pub(super) opens_ps: Option<i64>,
     /// Those of each piece, as far as there was room.
@@ -294,12 +296,11 @@ impl Fold for AllocationFold<'_> {
         let numbers = std::mem::take(&mut *self.label_numbers.lock().unwrap_or_else(PoisonError::into_inner));
         let mut labels: Vec<(Label, u32)> = numbers.into_iter().collect();
         labels.sort_unstable_by_key(|(_, number)| *number);
-        all.labels = labels.into_iter().map(|(label, _)| (label, Extremes::default())).collect();
+        all.labels = labels.into_iter().map(|(label, _)| label).collect();
         for reader in self.readers.take_all() {
             all.opens_ps = all.opens_ps.or(self.opens_ps.filter(|&opens_ps| reader.reached_ps >= Some(opens_ps)));
-            for (number, extremes) in &reader.allocators {
-                all.labels[*number as usize].1.add(extremes);
-            }
+            let places = reader.allocator_places.into_iter();
+            all.allocators.extend(places.map(|(name, place)| (name, reader.allocators[place as usize])));
         }
         Ok(())
     }
@@ -314,7 +315,7 @@ impl PlaneAllocations {
             self.records.iter().flatten().for_each(visit);
             return Ok(());
         };
-        fold.label_numbers = Mutex::new(self.labels.iter().map(|(label, _)| label.clone()).zip(0..).collect());
+        fold.label_numbers = Mutex::new(self.labels.iter().cloned().zip(0..).collect());
         let read = |_: &mut (), piece: &Piece| plane.with_rows(piece, |rows| fold.records(piece, rows));
         let consume = |records: Vec<Record>| {
             records.iter().for_each(&mut visit);

@@ -47,16 +47,7 @@ impl HostStacks {
             for (line, events) in slab.thread_events()? {
                 let plane = &survey.timeline.planes[line.plane as usize];
                 let Some(numbers) = frames.of_plane(plane.index) else { continue };
-                let measure = |span: Timespan| {
-                    let here = Timespan::between(
-                        span.begin_ps().max(slab.span.begin_ps()),
-                        span.end_ps().min(slab.span.end_ps()),
-                    );
-                    match plane.window {
-                        None => here.duration_ps(),
-                        Some(_) => plane.selected_parts(here).map(Timespan::duration_ps).sum(),
-                    }
-                };
+                let measure = |span: Timespan| span.intersection(slab.span).map_or(0, |here| plane.selected_ps(here));
                 let is_begun_here = |span: Timespan| plane.clip(span).is_some_and(|inside| slab.has(inside.begin_ps()));
                 calls.add_line(
                     events.into_iter().map(|(span, name)| (span, numbers[name as usize])),
