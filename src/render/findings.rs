@@ -38,9 +38,14 @@ fn cause_words(cause: &IdleCause) -> String {
     format!("{start}, in {waits}{}{}", longest.unwrap_or_default(), place.replace(", after", ", the longest after"))
 }
 
+/// As in " from train.py:41".
+fn source_words(source: Option<&str>) -> String {
+    source.map_or(String::new(), |source| format!(" from {}", file_name(source)))
+}
+
 fn lint_words(lint: &Lint) -> (&'static str, String, &'static str) {
     let worst = &lint.worst;
-    let source = worst.source.as_deref().map_or(String::new(), |source| format!(" from {}", file_name(source)));
+    let source = source_words(worst.source.as_deref());
     let example = format!("such as {} ({}){source}", worst.name, worst.shape);
     let bytes = units::bytes(lint.bytes as f64);
     let module = &lint.module;
@@ -195,9 +200,14 @@ pub(crate) fn wording(problem: &Problem) -> Wording {
             "irregular-ops",
             format!(
                 "sorts, scatters and running sums, such as {slowest}{}, are {} of the device time; run them on less data, or use top_k in place of a sort",
-                source.as_deref().map_or(String::new(), |source| format!(" from {}", file_name(source))),
+                source_words(source.as_deref()),
                 percent(share)
             ),
+            "op-stats --by source",
+        ),
+        Problem::HostCallbacks { share, slowest, source } => (
+            "host-callbacks",
+            format!("calls of Python from a compiled program, such as {slowest}{}, are {} of the device time; return the values and handle them outside jit, or call less often", source_words(source.as_deref()), percent(share)),
             "op-stats --by source",
         ),
         Problem::CostlyLine { share, source, slowest, shape } => (

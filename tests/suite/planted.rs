@@ -198,6 +198,7 @@ fn the_first_finding_names_the_planted_cause() {
     for (job, rule, words) in [
         ("scoring", "evaluation", "jit_estimate runs the model without gradients"),
         ("histogram", "costly-line", "the ops of planted_jobs.py:"),
+        ("callback", "host-callbacks", "from planted_jobs.py:"),
         ("predict", "rebuilt-input", "for 8 steps"),
         ("restarts", "rebuilt-input", "6 tf.data iterators are made for 6 steps"),
         ("run_eagerly", "op-by-op", "TensorFlow ops eagerly"),
@@ -231,12 +232,14 @@ fn each_eager_batch_is_a_step() {
 
 #[test]
 fn ops_that_run_side_by_side_put_no_more_at_stake_than_they_keep_their_device_busy() {
-    let mut profile = SpaceBuilder::new();
-    for stream in 0..2 {
-        profile.gpu(0).line(stream, &format!("Stream #{stream}")).event("MemcpyD2D", 0, 100 * US);
+    for streams in [2, 4] {
+        let mut profile = SpaceBuilder::new();
+        for stream in 0..streams {
+            profile.gpu(0).line(stream, &format!("Stream #{stream}")).event("MemcpyD2D", 0, 100 * US);
+        }
+        let finding = &json_of(&profile, &["inspect", "--diagnose"])["findings"][0];
+        assert_eq!([&finding["rule"], &finding["at_stake_ps"]], [&json!("large-copies"), &json!(100 * US)]);
     }
-    let finding = &json_of(&profile, &["inspect", "--diagnose"])["findings"][0];
-    assert_eq!([&finding["rule"], &finding["at_stake_ps"]], [&json!("large-copies"), &json!(100 * US)]);
 }
 
 #[test]

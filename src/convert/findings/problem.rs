@@ -71,6 +71,7 @@ pub enum Problem {
     CopyOps { share: f64, slowest: String },
     MemoryBound { share: f64, slowest: String },
     IrregularOps { share: f64, slowest: String, source: Option<String> },
+    HostCallbacks { share: f64, slowest: String, source: Option<String> },
     CostlyLine { share: f64, source: String, slowest: String, shape: Option<String> },
     Straggler { member: Member, has_other_hosts: bool, cause: Option<IdleCause> },
     IdleDevices { share: f64, bound: Option<StepBound>, cause: Option<IdleCause> },

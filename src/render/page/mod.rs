@@ -58,6 +58,7 @@ fn evidence_links(finding: &Finding, diagnosis: &Diagnosis) -> String {
         Problem::MemoryBound { slowest, .. }
         | Problem::CopyOps { slowest, .. }
         | Problem::CostlyLine { slowest, .. }
+        | Problem::HostCallbacks { slowest, .. }
         | Problem::MappedOps { slowest, .. }
         | Problem::IrregularOps { slowest, .. } => (op(slowest), None),
         Problem::RebuiltInput { .. } | Problem::EagerSteps { .. } => (section("Stacks"), None),

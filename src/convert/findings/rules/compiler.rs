@@ -1,10 +1,9 @@
 //! The rules on tracing and compiling.
 
-use super::{Finding, LARGE_SHARE, Problem, Reports, finding, waste_in};
+use super::{Finding, LARGE_SHARE, Problem, Reports, captured_span, finding, waste_in};
 use crate::convert::functions::{CallMode, FunctionTime};
 use crate::convert::steps::LEAST_STEPS_OF_JOB;
 use crate::timeline::{Activity, is_anonymous};
-use crate::xplane::Timespan;
 
 /// TensorFlow traces a function twice in its first call, if that makes variables.
 const FIRST_TRACES: u64 = 2;
@@ -45,7 +44,7 @@ pub(super) fn recompilation(reports: &Reports) -> Option<Finding> {
 
 /// The time of the capture in which the mean device ran nothing. Compiling while it works costs none.
 fn unused_ps(reports: &Reports) -> Option<u128> {
-    let whole = reports.inventory.planes.iter().filter_map(|plane| plane.timespan).reduce(Timespan::hull)?;
+    let whole = captured_span(reports.inventory)?;
     let devices = reports.ops.active_devices();
     let busy_ps: u128 = devices.clone().map(|device| u128::from(device.busy_ps)).sum();
     Some(u128::from(whole.duration_ps()).saturating_sub(busy_ps.checked_div(devices.count() as u128)?))

@@ -15,6 +15,8 @@ const NEAR_ROOF_SHARE: f64 = 0.5;
 const NEARLY_FULL_SHARE: f64 = 0.9;
 /// How the names start of ops that cannot use wide vectors or matrix units.
 const IRREGULAR_OPS: [&str; 4] = ["sort", "scatter", "cumsum", "cumprod"];
+/// JAX's primitives that call Python.
+const CALLBACKS: [&str; 4] = ["pure_callback", "io_callback", "debug_callback", "debug_print"];
 
 pub(super) fn no_device_data(inventory: &Inventory) -> Option<Finding> {
     let (host, cause) =
@@ -70,15 +72,26 @@ pub(super) fn memory_bound(reports: &Reports) -> Option<Finding> {
 
 pub(super) fn irregular_ops(reports: &Reports) -> Option<Finding> {
     let is_irregular = |row: &OpTime| {
-        let primitive = row.op.framework_op.as_deref().and_then(|name| name.rsplit('/').next());
         let is_named_so = |name: &str| IRREGULAR_OPS.iter().any(|start| name.starts_with(start));
         // A collective can be a reduce-scatter, and a fusion can end in a scatter of its products.
         row.time.cost().product_type.is_none()
             && row.time.cost().collective_bytes.is_none()
-            && row.op.category.as_deref().into_iter().chain(primitive).any(is_named_so)
+            && row.op.category.as_deref().into_iter().chain(primitive(&row.op)).any(is_named_so)
     };
     let (time_ps, share, slowest) = large_ops(reports.ops, is_irregular)?;
     finding(Problem::IrregularOps { share, slowest: slowest.name.clone(), source: slowest.source.clone() }, time_ps)
+}
+
+/// Python that a compiled program calls and waits for.
+pub(super) fn host_callbacks(reports: &Reports) -> Option<Finding> {
+    let is_callback = |row: &OpTime| primitive(&row.op).is_some_and(|name| CALLBACKS.contains(&name));
+    let (time_ps, share, slowest) = large_ops(reports.ops, is_callback)?;
+    finding(Problem::HostCallbacks { share, slowest: slowest.name.clone(), source: slowest.source.clone() }, time_ps)
+}
+
+/// What JAX calls an op, without its scopes.
+fn primitive(op: &Op) -> Option<&str> {
+    op.framework_op.as_deref()?.rsplit('/').next()
 }
 
 /// One line of a model that multiplies no matrices, and takes longer than all the rest.

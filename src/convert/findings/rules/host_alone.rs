@@ -1,7 +1,7 @@
 //! The rules on a host that runs the ops itself: what it does between them.
 
 use super::host::{is_own_work, warm_up_time};
-use super::{Finding, LARGE_SHARE, Problem, Reports, finding};
+use super::{Finding, LARGE_SHARE, Problem, Reports, captured_span, finding};
 use crate::convert::findings::idle::{main_cause, unrecorded_ps};
 use crate::convert::steps::{LEAST_STEPS_OF_JOB, StepReport};
 use crate::timeline::Activity;
@@ -12,7 +12,7 @@ const STALL_SHARE: f64 = 0.2;
 
 pub(super) fn host_without_devices(reports: &Reports) -> Option<Finding> {
     reports.ops.active_devices().next().is_none().then_some(())?;
-    let captured = reports.inventory.planes.iter().filter_map(|plane| plane.timespan).reduce(Timespan::hull)?;
+    let captured = captured_span(reports.inventory)?;
     let job = job_span(reports.steps).unwrap_or(captured);
     let unrecorded = unrecorded_time(reports, Timespan::between(job.begin_ps(), captured.end_ps()));
     let stall = stall(reports, job);

@@ -22,7 +22,9 @@ use crate::convert::steps::{StepBound, StepReport, Summary};
 use crate::timeline::Activity;
 use crate::xplane::Timespan;
 use compiler::{compilation, recompilation};
-use devices::{copies, costly_line, irregular_ops, memory_bound, nearly_full, no_device_data, unused_devices};
+use devices::{
+    copies, costly_line, host_callbacks, irregular_ops, memory_bound, nearly_full, no_device_data, unused_devices,
+};
 use host::{host_sync, idle_devices, is_between_ops, launch_bound, op_by_op};
 use host_alone::host_without_devices;
 use input::{input_bound, rebuilt_input};
@@ -52,7 +54,7 @@ pub(super) struct Reports<'r> {
     pub lints: &'r [Lint],
 }
 
-const RULES: [fn(&Reports) -> Option<Finding>; 18] = [
+const RULES: [fn(&Reports) -> Option<Finding>; 19] = [
     |reports| no_device_data(reports.inventory),
     input_bound,
     rebuilt_input,
@@ -68,6 +70,7 @@ const RULES: [fn(&Reports) -> Option<Finding>; 18] = [
     work_outside_steps,
     side_work,
     |reports| irregular_ops(reports).or_else(|| costly_line(reports)),
+    host_callbacks,
     memory_bound,
     nearly_full,
     host_without_devices,
@@ -87,6 +90,12 @@ pub(super) fn of_reports(reports: &Reports) -> Vec<Finding> {
         at_stake_ps: lint.time_ps.map(|time_ps| wall_ps(reports.ops, time_ps).try_into().unwrap_or(u64::MAX)),
         problem: Problem::Hlo(lint.clone()),
     }));
+    // Steps can overlap, and their times then add up to more than the capture has.
+    if let Some(captured) = reports.steps.summary().and(captured_span(reports.inventory)) {
+        for finding in &mut findings {
+            finding.at_stake_ps = finding.at_stake_ps.map(|time_ps| time_ps.min(captured.duration_ps()));
+        }
+    }
     let all = findings.clone();
     findings.retain(|finding| {
         !all.iter().any(|other| overrules(&other.problem, &finding.problem) || is_its_python(other, finding))
@@ -159,6 +168,11 @@ fn explains(finding: &Finding, idle: &Finding, steps: &StepReport) -> bool {
 
 fn finding(problem: Problem, at_stake_ps: u128) -> Option<Finding> {
     Some(Finding { problem, at_stake_ps: Some(at_stake_ps.try_into().unwrap_or(u64::MAX)) })
+}
+
+/// From the first event of the run to its last.
+fn captured_span(inventory: &Inventory) -> Option<Timespan> {
+    inventory.planes.iter().filter_map(|plane| plane.timespan).reduce(Timespan::hull)
 }
 
 /// How long some ops keep the mean device busy. Ops can run side by side, and their self times then add up to more.
