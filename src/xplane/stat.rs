@@ -121,6 +121,11 @@ impl<'a> Stat<'a> {
                 _ => Value::Ref(value),
             });
         }
+        if let [0x2a, length @ ..0x80, text @ ..] = &bytes[self.value_at..]
+            && usize::from(*length) == text.len()
+        {
+            return Ok(Value::Text(text));
+        }
         Ok(decode(bytes, self.message.offset)?.1)
     }
 
@@ -163,6 +168,12 @@ impl<'a> Stats<'a> {
     #[inline(always)]
     pub(super) fn new(rest: Message<'a>, field_number: u8) -> Self {
         Self { rest, field_number }
+    }
+
+    /// Whether it has no bytes left, and so certainly no stat.
+    #[inline(always)]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.rest.bytes.is_empty()
     }
 
     /// Returns the next stat's bytes and what follows them. By value, so that the iterator can stay in registers.

@@ -17,6 +17,18 @@ pub(super) fn push_number(number: impl itoa::Integer, out: &mut Vec<u8>) {
     out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
 }
 
+/// Nearly all text is ASCII with nothing to escape, and one look at all its bytes at once shows that.
+#[inline]
+fn push_text(bytes: &[u8], out: &mut Vec<u8>) {
+    let is_plain = |byte: u8| (b' '..=b'~').contains(&byte) & (byte != b'"') & (byte != b'\\');
+    if !bytes.iter().fold(true, |are_plain, &byte| are_plain & is_plain(byte)) {
+        return push_json(&text(bytes), out);
+    }
+    out.push(b'"');
+    out.extend_from_slice(bytes);
+    out.push(b'"');
+}
+
 pub(super) struct StatsJson<'n> {
     names: &'n StatNames<'n>,
     /// By the index of each name.
@@ -47,7 +59,7 @@ impl<'n> StatsJson<'n> {
                 Value::Uint(number) => push_json(itoa::Buffer::new().format(number), out),
                 Value::Int(number) => push_json(itoa::Buffer::new().format(number), out),
                 Value::Double(number) => push_json(&number, out),
-                Value::Text(bytes) => push_json(&text(bytes), out),
+                Value::Text(bytes) => push_text(bytes, out),
                 Value::Ref(id) => out.extend_from_slice(quoted(id.cast_signed())),
                 Value::Empty | Value::Bytes(_) => out.extend_from_slice(b"null"),
             }

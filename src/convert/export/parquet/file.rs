@@ -12,7 +12,7 @@ use parquet::file::writer::{SerializedFileWriter, SerializedPageWriter, TrackedW
 use parquet::schema::parser::parse_message_type;
 use parquet::schema::types::SchemaDescriptor;
 
-use super::text_columns::{self, Chunk};
+use super::pages::{self, Chunk};
 
 const TEXTS: [&str; 12] = [
     "device",
@@ -120,23 +120,30 @@ impl Encoder {
     pub fn encode(&self, batch: &Batch) -> Result<RowGroup> {
         let encode = |column: usize| match column.checked_sub(TEXTS.len()) {
             Some(nth) => self.encode_numbers(column, &batch.numbers[nth]),
-            None if column == STATS_COLUMN => {
-                text_columns::plain(self.schema.column(column), &batch.have_stats, &batch.stats)
-            }
+            None if column == STATS_COLUMN => pages::plain(self.schema.column(column), &batch.have_stats, &batch.stats),
             None => {
                 let texts = batch.texts.iter().map(|texts| texts[column].as_deref());
-                text_columns::shared(self.schema.column(column), texts, &batch.places)
+                pages::shared(self.schema.column(column), texts, &batch.places)
             }
         };
         (0..self.schema.num_columns()).map(encode).collect::<Result<_>>().map(RowGroup)
     }
 
     fn encode_numbers(&self, column: usize, numbers: &Numbers) -> Result<Chunk> {
+        let Numbers { values, levels } = numbers;
+        let is_constant =
+            values.is_empty() || (values.len() == levels.len() && values[1..] == values[..values.len() - 1]);
+        let has_statistics =
+            self.properties.statistics_enabled(self.schema.column(column).path()) != EnabledStatistics::None;
+        if is_constant && !has_statistics {
+            let value = values.first().map(|value| value.to_le_bytes());
+            return pages::constant(self.schema.column(column), value.as_ref().map(|bytes| &bytes[..]), levels.len());
+        }
         let mut bytes = TrackedWrite::new(Vec::new());
-        let pages = Box::new(SerializedPageWriter::new(&mut bytes));
-        let writer = get_column_writer(self.schema.column(column), self.properties.clone(), pages);
+        let page_writer = Box::new(SerializedPageWriter::new(&mut bytes));
+        let writer = get_column_writer(self.schema.column(column), self.properties.clone(), page_writer);
         let mut writer = get_typed_column_writer::<Int64Type>(writer);
-        writer.write_batch(&numbers.values, Some(&numbers.levels), None)?;
+        writer.write_batch(values, Some(levels), None)?;
         let closed = writer.close()?;
         Ok((bytes.into_inner()?.into(), closed))
     }

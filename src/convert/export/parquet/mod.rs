@@ -1,7 +1,7 @@
 //! One row for each event, in a folder that is partitioned by host.
 
 mod file;
-mod text_columns;
+mod pages;
 
 use std::path::Path;
 
@@ -20,7 +20,7 @@ use crate::timeline::spans::partition_near;
 use crate::timeline::{DeviceId, Site};
 use crate::xplane::{Event, Line, Piece, Stats, Timespan};
 use file::{Batch, Encoder, RowGroup, Texts};
-use text_columns::push_plain;
+use pages::push_plain;
 
 /// A piece of this size has rows enough for a row group of its own, which the thread that read it can encode.
 const WINDOW_BYTES: usize = 2 << 20;
@@ -154,7 +154,9 @@ impl RowReader<'_> {
             let [duration_ps, occurrences, op_ps, self_ps] = amounts.map(|number| number.map(u64::cast_signed));
             batch.push_numbers([Some(piece.line.id), start_ps, duration_ps, occurrences, step, op_ps, self_ps]);
             batch.places.push(place);
-            batch.have_stats.push(push_plain(&mut batch.stats, |out| self.push_object(event.stats(), out))?);
+            let stats = event.stats();
+            let has_stats = !stats.is_empty() && push_plain(&mut batch.stats, |out| self.push_object(stats, out))?;
+            batch.have_stats.push(has_stats);
             Ok(())
         })?;
         Ok(batch)

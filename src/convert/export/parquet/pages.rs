@@ -1,5 +1,5 @@
-//! The pages of columns of text. The library would look each row's text up in a dictionary, which takes half of an
-//! export, and the rows already have the numbers of their texts.
+//! The pages of columns of text, and of columns with one value. The library would look each row's value up in a
+//! dictionary, which takes half of an export, and the rows already have the numbers of their texts.
 
 use anyhow::Result;
 use foldhash::HashMap;
@@ -51,8 +51,8 @@ pub(super) fn shared<'t>(
         })
     };
     let numbers: Vec<Option<u32>> = texts.map(|text| text.map(&mut number_of)).collect();
-    if known.is_empty() {
-        return plain(column, &vec![false; places.len()], &[]);
+    if numbers.iter().all(|number| *number == numbers[0]) {
+        return constant(column, (!known.is_empty()).then_some(&dictionary), places.len());
     }
     let mut data = Vec::new();
     push_levels(&Vec::from_iter(places.iter().map(|&place| numbers[place as usize].is_some())), &mut data);
@@ -64,6 +64,23 @@ pub(super) fn shared<'t>(
         _ => push_numbers(present.map(u32::to_le_bytes).collect(), &mut data),
     }
     write_pages(column, Some((&dictionary, known.len())), &data, places.len())
+}
+
+/// A column whose rows all have one value, which comes in the plain encoding, or all have none.
+pub(super) fn constant(column: ColumnDescPtr, value: Option<&[u8]>, rows: usize) -> Result<Chunk> {
+    let repeated = |byte: u8| {
+        let mut run = Vec::new();
+        push_varint((rows as u64) << 1, &mut run);
+        run.push(byte);
+        run
+    };
+    let levels = repeated(value.is_some().into());
+    let mut data = [&(levels.len() as u32).to_le_bytes()[..], &levels].concat();
+    if value.is_some() {
+        data.push(u8::BITS as u8);
+        data.extend(repeated(0));
+    }
+    write_pages(column, value.map(|value| (value, 1)), &data, rows)
 }
 
 /// A column whose texts are those that [`push_plain`] wrote, for the rows that have one.
