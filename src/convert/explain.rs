@@ -2,13 +2,13 @@
 
 use anyhow::Result;
 
-use super::collectives::{CollectiveTime, Executions};
-use super::gaps::{self, DeviceGaps, Gap, GapUse, LaunchDelays};
+use super::collectives::{CollectiveFold, CollectiveTime, Executions};
+use super::gaps::{self, DelayFold, DeviceGaps, Gap, GapFold, GapUse, LaunchDelays};
 use super::notes::{Note, Notes};
 use super::ops::{OpStats, OpSums, Peaks, Tallies};
 use super::runs::ModuleRunTimes;
 use super::scopes::Branch;
-use super::stacks::{CallTime, HostStacks};
+use super::stacks::{CallTime, HostStacks, StackFold};
 use super::steps::{FoundSteps, StepOptions};
 use crate::run::{Host, Run};
 use crate::timeline::{Keep, Survey, SurveyFold, Timeline};
@@ -114,6 +114,7 @@ pub fn explain(run: &Run, options: &StepOptions, questions: Questions, peaks: Pe
 fn read_host(host: &Host, options: &StepOptions, questions: Questions, peaks: Peaks) -> Result<Sums> {
     let timeline = Timeline::open(host)?.with_details();
     let keep = match questions {
+        Questions { stacks: true, .. } => Keep::Calls,
         Questions { gaps: true, .. } | Questions { launch_delays: true, .. } => Keep::Launches,
         Questions { collectives: true, .. } | Questions { module_runs: true, .. } => Keep::Classes,
         _ => Keep::Nothing,
@@ -130,20 +131,18 @@ fn read_host(host: &Host, options: &StepOptions, questions: Questions, peaks: Pe
     let survey = Survey::of(&timeline, surveys, hints);
     for process in survey.processes.iter().filter(|_| is_surveyed) {
         FoundSteps::with(&survey, process, questions.gaps, questions.module_runs, |found| {
-            if questions.gaps {
-                sums.gaps.extend(gaps::gaps_of(found, GapUse { has_totals: true, ..GapUse::default() })?);
-            }
-            if questions.stacks {
-                sums.stacks.add_process(&survey, process)?;
-            }
-            if questions.collectives {
-                sums.collectives.add_process(&survey, process, found.label())?;
-            }
+            let gap_use = GapUse { has_totals: true, ..GapUse::default() };
+            let gaps = questions.gaps.then(|| GapFold::new(found, gap_use)).flatten();
+            let stacks = questions.stacks.then_some(StackFold);
+            let collectives = questions.collectives.then(|| CollectiveFold::new(found)).flatten();
+            let delays = questions.launch_delays.then(|| DelayFold::new(found)).flatten();
+            let ((gaps, stacks), (collectives, delays)) = found.sweep(((gaps, stacks), (collectives, delays)))?;
+            sums.gaps.extend(gaps);
+            sums.stacks.merge(stacks);
+            sums.collectives.merge(collectives);
+            sums.launch_delays.merge(delays);
             if questions.module_runs {
                 sums.module_runs.merge(ModuleRunTimes::of_process(found)?);
-            }
-            if questions.launch_delays {
-                sums.launch_delays.add_process(found)?;
             }
             Ok(())
         })?;

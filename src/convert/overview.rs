@@ -6,18 +6,18 @@ use anyhow::Result;
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::collectives::{CollectiveTime, Executions};
+use super::collectives::{CollectiveFold, CollectiveTime, Executions};
 use super::devcaps::devcaps;
 use super::findings::{Diagnosis, diagnose_and};
-use super::gaps::{self, Gap, GapUse, gaps_of};
+use super::gaps::{self, Gap, GapFold, GapUse};
 use super::memory::MemoryDetail;
 use super::ops::OpStats;
 use super::scopes::Branch;
-use super::stacks::{CallTime, HostStacks};
-use super::steps::{FoundSteps, StepOptions};
-use super::tracks::{Plan, Tracks};
+use super::stacks::{CallTime, HostStacks, StackFold};
+use super::steps::{FoundSteps, StepOptions, StepSweep};
+use super::tracks::{Plan, TrackFold, Tracks};
 use crate::run::{Host, Run};
-use crate::timeline::{DeviceKind, OpKind, Timeline, decode_module};
+use crate::timeline::{DeviceKind, Keep, OpKind, Timeline, decode_module};
 
 /// The timeline has this many hosts, and this many marks in all.
 const MOST_HOSTS_IN_TIMELINE: usize = 4;
@@ -57,18 +57,18 @@ struct Sums {
 /// Works out every report that the page has.
 pub fn overview(run: &Run, options: &StepOptions) -> Result<Overview> {
     let shown_hosts: Vec<&str> = run.host_names().take(MOST_HOSTS_IN_TIMELINE).collect();
-    let visit = |found: &FoundSteps, _| {
-        let FoundSteps { survey, process, .. } = *found;
+    let visit = |found: &FoundSteps, sweep: &mut StepSweep, _| {
+        let survey = found.survey;
         let host = survey.timeline.host;
         let most_marks = MOST_MARKS / shown_hosts.len() / survey.processes.len();
         let plan = shown_hosts.contains(&host.name).then(|| Plan::of_run(found, most_marks));
         let has_label = |gap| plan.as_ref().is_some_and(|plan| plan.has_label(gap));
-        let mut gaps = gaps_of(found, GapUse { has_findings: true, has_totals: true, is_listed: Some(&has_label) })?;
-        let mut sums = Sums { is_slice: host.space.slice.is_some(), ..Sums::default() };
-        sums.timelines.extend(plan.as_ref().map(|plan| Tracks::read(found, plan, &mut gaps)).transpose()?);
-        sums.stacks.add_process(survey, process)?;
-        sums.collectives.add_process(survey, process, found.label())?;
-        Ok((gaps, sums))
+        let gaps = GapFold::new(found, GapUse { has_findings: true, has_totals: true, is_listed: Some(&has_label) });
+        let tracks = plan.as_ref().map(|plan| TrackFold { found, plan });
+        let ((mut gaps, tracks), (stacks, collectives)) =
+            sweep.share(found, ((gaps, tracks), (StackFold, CollectiveFold::new(found))))?;
+        let timelines = Vec::from_iter(plan.is_some().then(|| tracks.with_gaps(&mut gaps)));
+        Ok((gaps, Sums { stacks, collectives, timelines, is_slice: host.space.slice.is_some() }))
     };
     let mut all = Sums::default();
     let merge = |own: Sums| {
@@ -77,7 +77,7 @@ pub fn overview(run: &Run, options: &StepOptions) -> Result<Overview> {
         all.timelines.extend(own.timelines);
         all.is_slice |= own.is_slice;
     };
-    let (diagnosis, gaps) = diagnose_and(run, options, MemoryDetail::ALL, visit, merge)?;
+    let (diagnosis, gaps) = diagnose_and(run, options, MemoryDetail::ALL, Keep::Calls, visit, merge)?;
     let ops = &diagnosis.ops;
     Ok(Overview {
         gaps: gaps::fitted(gaps, ops),

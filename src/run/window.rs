@@ -45,6 +45,11 @@ impl Window {
         Some(near.iter().find_map(inside)?.hull(near.iter().rev().find_map(inside)?))
     }
 
+    /// Whether it selects all of a span, and the instants on either side.
+    pub(crate) fn surrounds(&self, span: Timespan) -> bool {
+        self.near(span).first().is_some_and(|ours| ours.begin_ps() < span.begin_ps() && span.end_ps() < ours.end_ps())
+    }
+
     /// The parts of a span that a window selects. Without a window, that is all of it.
     pub(crate) fn parts(window: Option<&Self>, span: Timespan) -> impl Iterator<Item = Timespan> {
         let near = window.map_or(&[Timespan::ALL][..], |window| window.near(span));

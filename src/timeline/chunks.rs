@@ -4,7 +4,8 @@ use std::ops::{Range, RangeInclusive};
 
 use anyhow::Result;
 
-use super::excerpt::{Excerpter, Kept, Picked, pack_chunk};
+use super::excerpt::Excerpter;
+use super::kept::{Kept, Picked};
 use super::{Batch, NamedPlane, Side};
 use crate::xplane::{Row, Timespan};
 
@@ -36,7 +37,7 @@ pub(super) struct PieceChunks {
 }
 
 impl PieceChunks {
-    /// With an excerpter, the excerpts are kept if there is room.
+    /// With an excerpter, the excerpts are kept.
     pub fn of(plane: &NamedPlane, batch: &Batch, excerpter: Option<&Excerpter>) -> Result<Self> {
         let piece = batch.piece;
         let events =
@@ -44,28 +45,36 @@ impl PieceChunks {
         let mut chunks = Vec::new();
         let mut bytes =
             Vec::with_capacity(if excerpter.is_some() { USUAL_EXCERPT_BYTES * batch.rows.len() } else { 0 });
-        let mut picked = Picked::default();
-        let mut later_ops = batch.ops.ops.as_slice();
+        let mut room = Vec::new();
+        let mut launches = Vec::new();
+        let mut device_ops = Vec::new();
+        let has_only_ops = plane.kind.is_device() && plane.has_timed_ops(piece.line);
+        let has_ops = excerpter.is_some_and(|excerpter| excerpter.has_ops);
+        let mut later_ops = if has_ops { batch.ops.ops.as_slice() } else { &[] };
         let mut later_signs = batch.ops.signs.as_slice();
         for rows in batch.rows.chunks(events as usize) {
-            let Some(span) = rows.iter().filter_map(Row::timespan).reduce(Timespan::hull) else { continue };
+            let Some(span) = Row::hull(rows) else { continue };
             let end_offset = piece.end_offset(&rows[rows.len() - 1]);
             chunks.push(Chunk { end_offset, span, piece: 0, excerpt_start: bytes.len() as u32 });
             let Some(excerpter) = excerpter else { continue };
             let ops =
                 later_ops.split_off(..later_ops.partition_point(|op| op.offset <= end_offset)).unwrap_or_default();
-            picked.signs = later_signs
-                .split_off(..later_signs.partition_point(|sign| sign.offset() <= end_offset))
-                .unwrap_or_default();
-            picked.events.clear();
-            excerpter.pick_events(piece, rows, ops, &mut picked.events);
-            picked.launches.clear();
-            excerpter.pick_launches(plane, piece, rows, &mut picked.launches)?;
-            picked.ops.clear();
-            picked.ops.extend(ops.iter().take_while(|_| excerpter.has_ops).filter(|op| op.facts.side == Side::Device));
-            pack_chunk(excerpter, &picked, &mut bytes);
+            let signs = later_signs.split_off(..later_signs.partition_point(|sign| sign.offset() <= end_offset));
+            launches.clear();
+            excerpter.pick_launches(plane, piece, rows, &mut launches)?;
+            device_ops.clear();
+            device_ops.extend(ops.iter().filter(|op| op.facts.side == Side::Device));
+            let picked = Picked {
+                origin_ps: span.begin_ps(),
+                events: if has_only_ops { &[] } else { excerpter.pick_events(piece, rows, ops, &mut room) },
+                launches: &launches,
+                ops: &device_ops,
+                signs: signs.unwrap_or_default(),
+                keeps_op_launches: excerpter.keeps_op_launches,
+            };
+            picked.pack(&mut bytes);
         }
-        Ok(Self { start_offset: piece.start_offset, chunks, kept: excerpter.and_then(|_| Kept::new(bytes)) })
+        Ok(Self { start_offset: piece.start_offset, chunks, kept: excerpter.map(|_| Kept::new(bytes)) })
     }
 }
 

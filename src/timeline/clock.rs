@@ -93,21 +93,26 @@ pub(super) fn skews_of(op: &OpEvent) -> (i64, i64) {
 
 impl Skews {
     pub fn of(ops: &[OpEvent]) -> Self {
-        let mut skews = Self::default();
-        for op in ops.iter().filter(|op| op.exact != op.recorded) {
+        let mut timed = ops.iter().filter(|op| op.exact != op.recorded).peekable();
+        if timed.peek().is_none() {
+            return Self::default();
+        }
+        // Plain numbers stay in registers, and options do not.
+        let mut first = (i64::MAX, i64::MAX);
+        let mut range_ps = (i64::MAX, i64::MIN);
+        let mut most_excess_ps = 0;
+        let mut disagree = false;
+        for op in timed {
             let (at_start_ps, at_end_ps) = skews_of(op);
             let exact_ps = op.exact.duration_ps();
-            skews.merge(Self {
-                first: Some((op.recorded.begin_ps(), at_start_ps)),
-                range_ps: Some((at_start_ps.min(at_end_ps), at_start_ps.max(at_end_ps))),
-                most_excess_ps: exact_ps.saturating_sub(op.recorded.duration_ps()),
-                disagree: at_start_ps.abs_diff(at_end_ps) > ROUNDING_PS + exact_ps / 100,
-            });
+            first = first.min((op.recorded.begin_ps(), at_start_ps));
+            range_ps = (range_ps.0.min(at_start_ps).min(at_end_ps), range_ps.1.max(at_start_ps).max(at_end_ps));
+            most_excess_ps = most_excess_ps.max(exact_ps.saturating_sub(op.recorded.duration_ps()));
+            disagree |= at_start_ps.abs_diff(at_end_ps) > ROUNDING_PS + exact_ps / 100;
         }
-        skews
+        Self { first: Some(first), range_ps: Some(range_ps), most_excess_ps, disagree }
     }
 
-    #[inline(always)]
     pub fn merge(&mut self, other: Self) {
         self.first = self.first.into_iter().chain(other.first).min();
         self.range_ps = self.range_ps.into_iter().chain(other.range_ps).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));

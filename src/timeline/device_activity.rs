@@ -96,8 +96,12 @@ impl DeviceMap {
 
     /// The place among the process's devices of the one that ran an op. A SparseCore's ops have none.
     pub fn device_of(&self, plane: usize, op: &OpEvent) -> Option<usize> {
-        let destination =
-            self.destinations.get(&(plane, op.facts.ordinal)).filter(|_| op.facts.side == Side::Device)?;
+        self.device_at(plane, op.facts.ordinal).filter(|_| op.facts.side == Side::Device)
+    }
+
+    /// The same by a plane, and an XLA:CPU ordinal or 0.
+    pub fn device_at(&self, plane: usize, ordinal: u32) -> Option<usize> {
+        let destination = self.destinations.get(&(plane, ordinal))?;
         (!destination.is_helper).then_some(destination.device)
     }
 }
@@ -190,7 +194,7 @@ impl<'s> DeviceLayers<'s> {
         let line = &plane.plane.lines[excerpt.ops.line];
         let ops = excerpt.ops.ops.iter();
         if plane.has_barriers(line) {
-            events.collectives.extend(excerpt.events.iter().map(|(span, _)| *span));
+            events.collectives.extend(excerpt.events.iter().map(|event| event.span));
         } else if line.name == BACKGROUND_LINE {
             events
                 .collectives

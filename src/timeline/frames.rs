@@ -1,14 +1,11 @@
 //! The host's events as the frames of call stacks.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::Result;
 use foldhash::HashMap;
 
 use super::host_activity::{JAX_CALLS, is_wait};
-use super::sites::Instructions;
-use super::{LineId, PieceOps, Process, Slab, Survey, framework_op_name, runs_instructions};
+use super::{LineId, Process, Survey, framework_op_name};
 use crate::xplane::Timespan;
 
 /// The Python tracer ends all calls that a thread had under way within this time (1 ms).
@@ -26,6 +23,7 @@ pub(crate) struct Frame {
 }
 
 /// The frames of a process's threads. Names with the same label have the same frame.
+#[derive(Default)]
 pub(crate) struct Frames {
     pub frames: Vec<Frame>,
     by_plane: HashMap<usize, Vec<u32>>,
@@ -74,9 +72,9 @@ impl Frames {
         }
     }
 
-    /// For each name of a plane, its frame's number.
-    pub fn of_plane(&self, plane: usize) -> Option<&[u32]> {
-        self.by_plane.get(&plane).map(Vec::as_slice)
+    /// For each name on a thread, its frame's number.
+    pub fn on(&self, line: LineId) -> &[u32] {
+        &self.by_plane[&(line.plane as usize)]
     }
 }
 
@@ -96,30 +94,5 @@ impl Frame {
             is_wait: is_wait(name),
             is_python: name.starts_with('$'),
         }
-    }
-}
-
-impl Slab<'_> {
-    /// The events of each thread with their names, in timeline order. XLA:CPU's ops are its devices', and are left out.
-    pub fn thread_events(&self) -> Result<BTreeMap<LineId, Vec<(Timespan, u32)>>> {
-        let mut by_line = BTreeMap::<LineId, Vec<(Timespan, u32)>>::new();
-        self.for_each_piece(|plane, piece| {
-            let events =
-                by_line.entry(LineId { plane: plane.index as u32, line: piece.line_index as u32 }).or_default();
-            let has_ops = runs_instructions(&plane.stats);
-            plane.with_rows(piece, |rows| {
-                let found = if has_ops { plane.ops_among(piece, rows)? } else { PieceOps::none_in(piece) };
-                let mut instructions = Instructions::new(&found.ops);
-                let calls = rows.iter().filter(|row| !instructions.has(piece, row));
-                let calls = calls.filter(|row| !has_ops || !plane.sites().is_pool_sign(row.name()));
-                let named = calls.filter_map(|row| Some((row.timespan()?, row.name() as u32)));
-                events.extend(named.filter(|(span, _)| span.duration_ps() > 0));
-                Ok(())
-            })
-        })?;
-        for events in by_line.values_mut().filter(|events| !events.is_sorted_by_key(|(span, _)| *span)) {
-            events.sort_by_key(|(span, _)| *span);
-        }
-        Ok(by_line)
     }
 }

@@ -7,7 +7,9 @@ use foldhash::{HashMap, HashSet};
 use regex::Regex;
 
 use super::spans::{Coverage, push_joined};
-use super::{Activity, Excerpt, LineId, NamedPlane, OpKind, Process, Survey, eager_op_name, framework_op_name};
+use super::{
+    Activity, Excerpt, LineId, NamedPlane, OpKind, Process, Survey, ThreadEvent, eager_op_name, framework_op_name,
+};
 use crate::xplane::Timespan;
 
 /// How the name of a call of a JAX function starts, in current and in older versions.
@@ -155,6 +157,7 @@ pub(super) fn may_be_frame(name: &str) -> bool {
 }
 
 /// The class of each name of a process's threads.
+#[derive(Default)]
 pub(crate) struct HostClasses {
     /// Each with the class that the user gave it, if any.
     by_plane: HashMap<usize, Vec<(EventClass, Option<Activity>)>>,
@@ -227,6 +230,7 @@ impl HostClasses {
 }
 
 /// The classes of the events of one thread.
+#[derive(Clone, Copy)]
 pub(crate) struct LineClasses<'c> {
     all: &'c HostClasses,
     by_name: &'c [(EventClass, Option<Activity>)],
@@ -273,7 +277,7 @@ impl EventClass {
 
 /// The time of each class of a host's threads within one slab.
 #[derive(Default)]
-pub(crate) struct HostLayers {
+pub(super) struct HostLayers {
     layers: [Vec<Timespan>; Activity::ALL.len()],
     /// The line that is being read, and its spans of each [`EventClass`].
     line: Option<LineId>,
@@ -288,7 +292,7 @@ impl HostLayers {
             self.end_line(classes);
             self.line = Some(line);
         }
-        for &(span, name) in &excerpt.events {
+        for &ThreadEvent { span, name, .. } in &excerpt.events {
             let (class, chosen) = by_name[name as usize];
             if let Some(chosen) = chosen {
                 push_joined(&mut self.layers[chosen as usize], span);

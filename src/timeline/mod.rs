@@ -3,14 +3,13 @@
 //!
 //! An analysis is a [`Fold`] over the events of each plane, and several folds share one [scan](Timeline::scan). One of
 //! them, the [survey](Survey), leaves an index with which a [sweep](Survey::sweep) reads the host again in the order of
-//! time.
+//! time. Several analyses share one sweep too, as [`SceneFold`]s.
 
 mod activity;
 mod bursts;
 mod busy;
 mod chunks;
 mod clock;
-mod columns;
 mod detail;
 mod device;
 mod device_activity;
@@ -19,6 +18,7 @@ mod frames;
 mod graphs;
 mod handoffs;
 mod host_activity;
+mod kept;
 mod links;
 mod op;
 mod op_flow;
@@ -29,10 +29,12 @@ mod programs;
 mod run_cutter;
 mod runs;
 mod scan;
+mod scene;
 mod sites;
 pub(crate) mod spans;
 mod survey;
 mod sweep;
+mod tables;
 mod threads;
 
 use std::sync::{Arc, OnceLock};
@@ -49,10 +51,10 @@ pub use detail::{Exchange, OpDetail, Origin};
 pub(crate) use device::{Device, Process};
 pub use device::{DeviceId, DeviceKind};
 pub(crate) use device_activity::{DeviceLayers, DeviceMap, Layers};
-pub(crate) use excerpt::{Excerpt, Keep};
+pub(crate) use excerpt::{EventKind, Excerpt, Keep, ThreadEvent};
 pub(crate) use frames::{Frame, Frames};
 pub use host_activity::ClassRule;
-pub(crate) use host_activity::{HostClasses, HostLayers, JAX_CALLS};
+pub(crate) use host_activity::{HostClasses, JAX_CALLS, LineClasses};
 pub(crate) use links::Launches;
 pub(crate) use op::is_anonymous;
 pub(crate) use op::{Load, Site, Work};
@@ -65,6 +67,7 @@ pub(crate) use programs::{Programs, decode_module};
 pub(crate) use run_cutter::{Cut, CutOp, Repeating, RunCutter};
 pub(crate) use runs::{ModuleRun, StepEvent};
 pub(crate) use scan::{Batch, Fold, Pick, Pool};
+pub(crate) use scene::{Launch, Scene, SceneFold, Setting, WantedThreads, Wants};
 use sites::SiteTable;
 pub(crate) use sites::{Aggregate, OpEvent, PieceOps};
 pub(crate) use survey::{Hints, Survey, SurveyFold};
@@ -223,11 +226,6 @@ impl NamedPlane<'_> {
             None => span.duration_ps(),
             Some(_) => self.selected_parts(span).map(Timespan::duration_ps).sum(),
         }
-    }
-
-    /// Whether a line is a thread of the host, or has the ops that keep a device busy.
-    pub fn is_thread_or_ops(&self, line: &Line) -> bool {
-        self.kind == PlaneKind::Host || self.holds_ops(line)
     }
 
     /// Whether a device has a line of ops that is not empty. It is quicker than [`holds_ops`](Self::holds_ops).

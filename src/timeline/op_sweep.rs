@@ -8,7 +8,6 @@ use foldhash::HashMap;
 
 use super::handoffs::{Completed, HandOffs};
 use super::sites::Facts;
-use super::spans::sort_nearly_sorted;
 use super::{
     Activity, Cut, CutOp, DeviceKind, DeviceMap, Excerpt, ModuleRun, NamedPlane, OpEvent, Process, Repeating,
     RunCutter, Slab, Survey,
@@ -31,8 +30,6 @@ pub(crate) struct PlacedOp {
     pub launch: Option<u64>,
     pub activity: Activity,
     pub is_container: bool,
-    /// Whether it is a TPU's record of work that goes on beside its ops.
-    pub is_in_background: bool,
     module: Option<u32>,
     is_outside_loops: bool,
 }
@@ -48,17 +45,16 @@ impl PlacedOp {
             launch: None,
             activity: Activity::HostCompute,
             is_container: false,
-            is_in_background: false,
             module: None,
             is_outside_loops: false,
         }
     }
 
     #[inline(always)]
-    fn new(op: &OpEvent, device: usize, span: Timespan, is_in_background: bool) -> Self {
+    pub(super) fn new(op: &OpEvent, device: usize, span: Timespan) -> Self {
         let OpEvent { site, scope, launch, facts, .. } = *op;
         let Facts { activity, is_container, module, is_outside_loops, .. } = facts;
-        Self { span, device, site, scope, launch, activity, is_container, is_in_background, module, is_outside_loops }
+        Self { span, device, site, scope, launch, activity, is_container, module, is_outside_loops }
     }
 
     pub fn as_cut(&self) -> CutOp {
@@ -66,84 +62,58 @@ impl PlacedOp {
     }
 }
 
-impl Slab<'_> {
-    /// The ops that touch the slab in timeline order, by their devices' places. `visit` gets each excerpt of a thread.
-    pub fn device_ops(
-        &self,
-        map: &DeviceMap,
-        visit: impl FnMut(&NamedPlane, &Excerpt),
-    ) -> Result<BTreeMap<usize, Vec<PlacedOp>>> {
-        let mut by_device = Vec::<Vec<PlacedOp>>::new();
-        self.place_ops(map, visit, |_, _, op| {
-            if op.span.overlaps(self.span) {
-                if op.device >= by_device.len() {
-                    by_device.resize_with(op.device + 1, Vec::new);
-                }
-                by_device[op.device].push(op);
-            }
-        })?;
-        for ops in &mut by_device {
-            sort_nearly_sorted(ops, |op| op.span);
-        }
-        Ok(by_device.into_iter().enumerate().filter(|(_, ops)| !ops.is_empty()).collect())
+/// Puts the ops of one slab on the host's clock. It calls `emit` on each with its plane, in any order.
+pub(super) struct OpPlacer<'p> {
+    survey: &'p Survey<'p>,
+    map: &'p DeviceMap,
+    /// By plane.
+    handoffs: HashMap<usize, HandOffs>,
+}
+
+impl<'p> OpPlacer<'p> {
+    pub fn new(survey: &'p Survey<'p>, map: &'p DeviceMap) -> Self {
+        Self { survey, map, handoffs: HashMap::default() }
     }
 
-    /// The waits of each TPU at barriers, by its place. The sweep must have their lines.
-    pub fn barriers(&self, process: &Process) -> Result<BTreeMap<usize, Vec<Timespan>>> {
-        let mut by_device = BTreeMap::<usize, Vec<Timespan>>::new();
-        let visit = |plane: &NamedPlane, excerpt: &Excerpt, _| {
-            let shift_ps = self.survey.planes[plane.index].clock.shift_ps;
-            if let Some(device) = process.devices.iter().position(|device| device.plane == plane.index) {
-                let spans = excerpt.events.iter().map(|(span, _)| span.shifted(shift_ps));
-                by_device.entry(device).or_default().extend(spans.filter(|span| span.overlaps(self.span)));
-            }
-        };
-        self.for_each_excerpt_of(|plane, line| plane.has_barriers(line), visit)?;
-        Ok(by_device)
-    }
-
-    /// Calls `emit` on each op of a device with its plane, in any order.
+    /// `follows` says whether the excerpt follows straight on the last one of its line.
     #[inline(always)]
-    fn place_ops(
-        &self,
-        map: &DeviceMap,
-        mut visit_thread: impl FnMut(&NamedPlane, &Excerpt),
+    pub fn add(
+        &mut self,
+        plane: &NamedPlane,
+        excerpt: &Excerpt,
+        follows: bool,
         mut emit: impl FnMut(usize, &OpEvent, PlacedOp),
-    ) -> Result<()> {
-        let mut handoffs = HashMap::<usize, HandOffs>::default();
-        let place_completed = |plane: usize, completed: &Completed| {
-            Some(PlacedOp::new(&completed.op, map.device_of(plane, &completed.op)?, completed.own(), false))
-        };
-        self.for_each_excerpt(|plane, excerpt, follows| {
-            let found = &excerpt.ops;
-            let clock = self.survey.planes[plane.index].clock;
-            let is_in_background = plane.kind.is_tpu() && !plane.holds_ops(&plane.plane.lines[found.line]);
-            for (device, same) in map.by_device(plane.index, &found.ops) {
-                for op in same.iter().filter(|op| op.handoff.is_none()) {
-                    emit(plane.index, op, PlacedOp::new(op, device, clock.place(op), is_in_background));
-                }
-            }
-            if plane.kind == PlaneKind::Host {
-                let handoffs = handoffs.entry(plane.index).or_default();
-                if !follows {
-                    handoffs.skip_ahead(found.line);
-                }
-                handoffs.add(found, |completed| {
-                    if let Some(placed) = place_completed(plane.index, &completed) {
-                        emit(plane.index, &completed.op, placed);
-                    }
-                });
-                visit_thread(plane, excerpt);
-            }
-        })?;
-        for (plane, mut handoffs) in handoffs {
-            for completed in handoffs.finish() {
-                if let Some(placed) = place_completed(plane, &completed) {
-                    emit(plane, &completed.op, placed);
-                }
+    ) {
+        let found = &excerpt.ops;
+        let clock = self.survey.planes[plane.index].clock;
+        for (device, same) in self.map.by_device(plane.index, &found.ops) {
+            for op in same.iter().filter(|op| op.handoff.is_none()) {
+                emit(plane.index, op, PlacedOp::new(op, device, clock.place(op)));
             }
         }
-        Ok(())
+        if plane.kind == PlaneKind::Host {
+            let handoffs = self.handoffs.entry(plane.index).or_default();
+            if !follows {
+                handoffs.skip_ahead(found.line);
+            }
+            handoffs.add(found, |completed| place_completed(self.map, plane.index, &completed, &mut emit));
+        }
+    }
+
+    /// Emits the ops whose ends did not come.
+    pub fn finish(self, mut emit: impl FnMut(usize, &OpEvent, PlacedOp)) {
+        for (plane, mut handoffs) in self.handoffs {
+            for completed in handoffs.finish() {
+                place_completed(self.map, plane, &completed, &mut emit);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn place_completed(map: &DeviceMap, plane: usize, completed: &Completed, emit: impl FnOnce(usize, &OpEvent, PlacedOp)) {
+    if let Some(device) = map.device_of(plane, &completed.op) {
+        emit(plane, &completed.op, PlacedOp::new(&completed.op, device, completed.own()));
     }
 }
 
@@ -158,12 +128,14 @@ impl Survey<'_> {
         let map = DeviceMap::new(process);
         let read = |slab: &Slab| {
             let mut placed = Vec::new();
-            let add = |plane: usize, event: &OpEvent, op: PlacedOp| {
+            let mut add = |plane: usize, event: &OpEvent, op: PlacedOp| {
                 if slab.has(op.span.begin_ps()) && keeps(plane, event) {
                     placed.push(op);
                 }
             };
-            slab.place_ops(&map, |_, _| {}, add)?;
+            let mut placer = OpPlacer::new(self, &map);
+            slab.for_each_excerpt(|plane, excerpt, follows| placer.add(plane, excerpt, follows, &mut add))?;
+            placer.finish(add);
             placed.sort_by_key(|op| (op.device, op.span));
             Ok(placed)
         };

@@ -11,8 +11,9 @@ use super::bursts::{BurstFold, PieceBursts};
 use super::chunks::{LineChunks, PieceChunks};
 use super::clock::SelectedTime;
 use super::clock::{Clock, Sampler, Skews, lead_ps};
-use super::excerpt::{Excerpter, Kept};
+use super::excerpt::Excerpter;
 use super::handoffs::HandOffs;
+use super::kept::Kept;
 use super::runs::{Contents, CpuRuns, Enclosed, Recorded};
 use super::threads::{ThreadPart, ThreadReader, Threads};
 use super::{
@@ -136,10 +137,10 @@ impl<'t> Fold for SurveyFold<'t> {
     }
 
     fn read(&self, batch: &Batch) -> Result<SurveyPart<'t>> {
-        let excerpter = self.keeps_excerpts.then_some(&*self.excerpter);
+        let excerpter = (self.keeps_excerpts && Kept::has_room()).then_some(&*self.excerpter);
         let is_in_background =
             self.has_ops && !self.plane.holds_ops(batch.piece.line) && self.plane.has_timed_ops(batch.piece.line);
-        let background_ops = (is_in_background && self.keeps_excerpts)
+        let background_ops = (is_in_background && excerpter.is_some())
             .then(|| self.plane.ops_among(batch.piece, batch.rows))
             .transpose()?;
         let chunks = PieceChunks::of(
@@ -256,12 +257,12 @@ impl<'t> Survey<'t> {
 
     /// From the start of the host's first event to the end of its last, as recorded.
     pub fn extent(&self) -> Option<Timespan> {
-        self.planes
-            .iter()
-            .flat_map(|plane| &plane.chunks)
-            .flat_map(LineChunks::iter)
-            .map(|(_, span)| span)
-            .reduce(Timespan::hull)
+        self.planes.iter().filter_map(PlaneSurvey::extent).reduce(Timespan::hull)
+    }
+
+    /// The time in which the events of a plane can be placed.
+    pub fn reach(&self, plane: usize) -> Option<Timespan> {
+        self.planes[plane].extent().map(|recorded| self.planes[plane].clock.reach(recorded))
     }
 
     /// The selected time of a device, or else of a process's threads.
@@ -287,6 +288,10 @@ impl<'t> Survey<'t> {
 }
 
 impl PlaneSurvey<'_> {
+    fn extent(&self) -> Option<Timespan> {
+        self.chunks.iter().flat_map(LineChunks::iter).map(|(_, span)| span).reduce(Timespan::hull)
+    }
+
     fn runs(&self) -> std::sync::MutexGuard<'_, BTreeMap<u32, Vec<ModuleRun>>> {
         self.runs.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -39,7 +39,7 @@ struct Shared {
 /// A stretch of time, with every event that touches it and some that do not.
 pub(crate) struct Slab<'s> {
     pub span: Timespan,
-    pub(super) survey: &'s Survey<'s>,
+    survey: &'s Survey<'s>,
     extents: &'s [Extent],
     shared: &'s Shared,
 }
@@ -57,23 +57,11 @@ impl Slab<'_> {
     }
 
     /// Calls `visit` on the excerpts of one line after another, and says whether each follows straight on the last.
-    pub fn for_each_excerpt(&self, visit: impl FnMut(&NamedPlane, &Excerpt, bool)) -> Result<()> {
-        self.for_each_excerpt_of(|_, _| true, visit)
-    }
-
-    /// The same for only some of the sweep's lines.
-    pub(super) fn for_each_excerpt_of(
-        &self,
-        wanted: impl Fn(&NamedPlane, &Line) -> bool,
-        mut visit: impl FnMut(&NamedPlane, &Excerpt, bool),
-    ) -> Result<()> {
+    pub fn for_each_excerpt(&self, mut visit: impl FnMut(&NamedPlane, &Excerpt, bool)) -> Result<()> {
         self.shared.excerpts.with(|excerpt| {
             let mut last_end = None;
             for extent in self.extents {
                 let plane = self.plane_of(extent);
-                if !wanted(plane, &plane.plane.lines[extent.line as usize]) {
-                    continue;
-                }
                 let survey = &self.survey.planes[plane.index];
                 if let Some(chunks) = survey.chunks[extent.line as usize].excerpts(extent.places()) {
                     excerpt.clear_for(extent.line as usize);

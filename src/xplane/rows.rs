@@ -28,6 +28,17 @@ impl Row {
         self.is_timed.then_some(self.span)
     }
 
+    /// From the earliest start of some rows to their latest end.
+    pub fn hull(rows: &[Self]) -> Option<Timespan> {
+        let mut begin_ps = i64::MAX;
+        let mut end_ps = i64::MIN;
+        for row in rows.iter().filter(|row| row.is_timed) {
+            begin_ps = begin_ps.min(row.span.begin_ps());
+            end_ps = end_ps.max(row.span.end_ps());
+        }
+        (begin_ps <= end_ps).then(|| Timespan::between(begin_ps, end_ps))
+    }
+
     #[inline(always)]
     pub fn name(&self) -> usize {
         self.name as usize

@@ -1,15 +1,15 @@
 //! Each execution of a collective on each device.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use anyhow::Result;
 use foldhash::HashMap;
 
+use crate::convert::steps::FoundSteps;
 use crate::hlo::Collective;
 use crate::timeline::spans::Coverage;
-use crate::timeline::{Activity, DeviceId, DeviceMap, Exchange, NamedPlane, Op, Process, Site, Slab, Survey};
-use crate::xplane::{Line, Timespan};
+use crate::timeline::{Activity, DeviceId, DeviceMap, Exchange, Op, Scene, SceneFold, Setting, Site, Wants};
+use crate::xplane::Timespan;
 
 /// A TPU's waits at barriers are no ops, and this stands for their site.
 const BARRIER_SITE: u32 = u32::MAX;
@@ -25,14 +25,14 @@ pub(super) struct Key {
 
 /// The executions of one op on one device. Those that are not selected tell how long the others waited.
 #[derive(Default)]
-pub(super) struct Spans {
+pub(in crate::convert) struct Spans {
     spans: Vec<Timespan>,
     /// For each, its first selected instant and its last. It is empty as long as all of each is selected.
     selected: Vec<Option<Timespan>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Execution {
+pub(in crate::convert) struct Execution {
     pub span: Timespan,
     /// From its first selected instant to its last.
     pub selected: Option<Timespan>,
@@ -85,26 +85,57 @@ pub(in crate::convert) struct Executions {
 /// By device and site, the executions that start in some slabs, and the exposed time within those.
 type BySite = HashMap<(usize, u32), (Spans, u128)>;
 
-impl Executions {
-    pub fn add_process(&mut self, survey: &Survey, process: &Process, label: Arc<str>) -> Result<()> {
-        let map = DeviceMap::new(process);
+/// Finds the executions of one process.
+pub(in crate::convert) struct CollectiveFold {
+    /// As reports call the process.
+    label: Arc<str>,
+}
+
+impl CollectiveFold {
+    /// Nothing, if the process cannot have any.
+    pub fn new(found: &FoundSteps) -> Option<Self> {
         let may_have_any = |&plane: &usize| {
-            let plane = &survey.timeline.planes[plane];
+            let plane = &found.survey.timeline.planes[plane];
             plane.kind.is_tpu() || plane.with_sites(|sites| sites.iter().any(|site| site.collective.is_some()))
         };
-        if !map.planes.iter().any(may_have_any) {
-            return Ok(());
+        DeviceMap::new(found.process).planes.iter().any(may_have_any).then(|| Self { label: found.label() })
+    }
+}
+
+impl SceneFold for CollectiveFold {
+    type Part = BySite;
+    type Sums = BySite;
+    type Outcome = Executions;
+
+    fn wants(&self) -> Wants {
+        Wants { ops: true, ..Wants::default() }
+    }
+
+    fn start(&self, _setting: &Setting) -> BySite {
+        BySite::default()
+    }
+
+    fn read(&self, scene: &Scene) -> BySite {
+        let mut by_site = BySite::default();
+        let devices = scene.ops.keys().chain(scene.background_ops.keys()).chain(scene.barriers.keys());
+        for &place in BTreeSet::from_iter(devices) {
+            add_device(scene, place, &mut by_site);
         }
-        let mut all = BySite::default();
-        let merge = |part: BySite| {
-            for (key, (executions, exposed_ps)) in part {
-                let sums = all.entry(key).or_default();
-                sums.0.extend(executions.iter());
-                sums.1 += exposed_ps;
-            }
-        };
-        let wanted = |plane: &NamedPlane, line: &Line| plane.has_timed_ops(line) || plane.has_barriers(line);
-        survey.sweep(&map.planes, wanted, |slab| read(survey, process, &map, slab), merge)?;
+        by_site
+    }
+
+    fn merge(&self, all: &mut BySite, part: BySite) {
+        for (key, (executions, exposed_ps)) in part {
+            let sums = all.entry(key).or_default();
+            sums.0.extend(executions.iter());
+            sums.1 += exposed_ps;
+        }
+    }
+
+    fn finish(self, all: BySite, setting: &Setting) -> Executions {
+        let Setting { survey, process, .. } = *setting;
+        let label = self.label;
+        let mut by_op = BTreeMap::new();
         let with_site = |((device, site), sums): ((usize, u32), _)| {
             let plane = &survey.timeline.planes[process.devices[device].plane];
             (device, plane.with_sites(|sites| sites.get(site as usize).cloned()).unwrap_or_else(barrier_site), sums)
@@ -119,7 +150,7 @@ impl Executions {
                 module: site.op.module.clone(),
                 name: site.op.name.clone(),
             };
-            let op = self.by_op.entry(key).or_insert(OpExecutions { op: site.op, members: Vec::new(), exposed_ps: 0 });
+            let op = by_op.entry(key).or_insert(OpExecutions { op: site.op, members: Vec::new(), exposed_ps: 0 });
             let device = process.devices[device].id.clone();
             op.exposed_ps += exposed_ps;
             // An op can launch different kernels.
@@ -133,9 +164,11 @@ impl Executions {
                 None => op.members.push(Member { host: label.clone(), device, executions }),
             }
         }
-        Ok(())
+        Executions { by_op }
     }
+}
 
+impl Executions {
     pub fn merge(&mut self, other: Self) {
         for (key, theirs) in other.by_op {
             let ours =
@@ -165,35 +198,31 @@ fn exchange_of(site: &Site) -> Exchange {
     described.unwrap_or(Exchange { kind, group_size: None, axes: None, bytes: None })
 }
 
-fn read(survey: &Survey, process: &Process, map: &DeviceMap, slab: &Slab) -> Result<BySite> {
-    let mut by_site = BySite::default();
-    let by_device = slab.device_ops(map, |_, _| {})?;
-    let barriers = slab.barriers(process)?;
-    for (place, device) in process.devices.iter().enumerate() {
-        let plane = &survey.timeline.planes[device.plane];
-        let ops = by_device.get(&place).map_or(&[][..], Vec::as_slice);
-        let collectives = ops.iter().filter(|op| op.activity == Activity::Collectives);
-        let has_background = plane.has_background_ops();
-        // The event in the background lasts from the op that starts a collective to the op that awaits it.
-        let is_edge = |site: u32| plane.with_sites(|sites| sites[site as usize].starts_or_awaits());
-        let whole = collectives.filter(|op| !has_background || op.is_in_background || !is_edge(op.site));
-        let waits = barriers.get(&place).into_iter().flatten().map(|&span| (BARRIER_SITE, span));
-        let spans: Vec<(u32, Timespan)> = whole.map(|op| (op.site, op.span)).chain(waits).collect();
-        let compute = ops
-            .iter()
-            .take_while(|_| !spans.is_empty())
-            .filter(|op| op.activity == Activity::DeviceCompute && !op.is_container);
-        let compute = Coverage::from(Vec::from_iter(compute.map(|op| op.span)));
-        let time =
-            survey.timeline.host.wants_device(device.id.name()).then(|| survey.selected_time(process, Some(place)));
-        for (site, span) in spans {
-            let selected = time.and_then(|time| time.parts(span).reduce(Timespan::hull));
-            let (executions, exposed_ps) = by_site.entry((place, site)).or_default();
-            executions.extend(slab.has(span.begin_ps()).then_some(Execution { span, selected }));
-            let here = selected.and_then(|selected| selected.intersection(slab.span));
-            let exposed = here.into_iter().flat_map(|here| compute.gaps_within(here));
-            *exposed_ps += exposed.map(|part| u128::from(part.duration_ps())).sum::<u128>();
-        }
+fn add_device(scene: &Scene, place: usize, by_site: &mut BySite) {
+    let Setting { survey, process, .. } = *scene.setting;
+    let device = &process.devices[place];
+    let plane = &survey.timeline.planes[device.plane];
+    let ops = scene.ops_of(place);
+    let has_background = plane.has_background_ops();
+    // The event in the background lasts from the op that starts a collective to the op that awaits it.
+    let is_edge = |site: u32| has_background && plane.with_sites(|sites| sites[site as usize].starts_or_awaits());
+    let whole = ops.iter().filter(|op| op.activity == Activity::Collectives && !is_edge(op.site));
+    let whole = whole.chain(scene.background_ops.get(&place).into_iter().flatten());
+    let waits = scene.barriers.get(&place).into_iter().flatten().map(|&span| (BARRIER_SITE, span));
+    let mut spans: Vec<(u32, Timespan)> = whole.map(|op| (op.site, op.span)).chain(waits).collect();
+    if spans.is_empty() {
+        return;
     }
-    Ok(by_site)
+    spans.sort_by_key(|(_, span)| *span);
+    let compute = ops.iter().filter(|op| op.activity == Activity::DeviceCompute && !op.is_container);
+    let compute = Coverage::from(Vec::from_iter(compute.map(|op| op.span)));
+    let time = survey.timeline.host.wants_device(device.id.name()).then(|| survey.selected_time(process, Some(place)));
+    for (site, span) in spans {
+        let selected = time.and_then(|time| time.parts(span).reduce(Timespan::hull));
+        let (executions, exposed_ps) = by_site.entry((place, site)).or_default();
+        executions.extend(scene.slab.has(span.begin_ps()).then_some(Execution { span, selected }));
+        let here = selected.and_then(|selected| selected.intersection(scene.slab.span));
+        let exposed = here.into_iter().flat_map(|here| compute.gaps_within(here));
+        *exposed_ps += exposed.map(|part| u128::from(part.duration_ps())).sum::<u128>();
+    }
 }

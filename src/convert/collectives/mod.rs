@@ -9,7 +9,7 @@ use std::sync::Arc;
 use crate::hlo::Collective;
 use crate::timeline::{DeviceId, Exchange};
 use crate::xplane::Timespan;
-pub(super) use executions::Executions;
+pub(super) use executions::{CollectiveFold, Executions};
 use executions::{Execution, Member};
 
 /// The collectives of one kind, group and size. Times are sums over the devices.

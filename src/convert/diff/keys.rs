@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::tables::Tables;
 use crate::convert::{
-    Explanation, GroupKey, Op, OpKind, OpStats, Questions, Side, event_stats, function_stats, group_ops, hosts_of,
-    iterator_stats, kernel_stats, layers, phases, scope_tree,
+    GroupKey, Op, OpKind, OpStats, Questions, Side, group_ops, hosts_of, iterator_stats, layers, phases, scope_tree,
 };
 use crate::run::Run;
 use crate::timeline::file_name;
@@ -28,9 +28,9 @@ pub enum Grouping {
     Scope,
     /// As with [`GroupKey::Source`].
     Source,
-    /// As in [`kernel_stats`].
+    /// As in [`kernel_stats`](crate::convert::kernel_stats).
     Kernel,
-    /// As in [`event_stats`].
+    /// As in [`event_stats`](crate::convert::event_stats).
     Event,
     /// As in [`OpStats::devices`].
     Device,
@@ -38,17 +38,17 @@ pub enum Grouping {
     Host,
     /// As in [`iterator_stats`].
     Iterator,
-    /// As in [`function_stats`].
+    /// As in [`function_stats`](crate::convert::function_stats).
     Function,
-    /// As in [`Explanation::gaps`].
+    /// As in [`Explanation::gaps`](crate::convert::Explanation::gaps).
     Gap,
-    /// As in [`Explanation::stacks`].
+    /// As in [`Explanation::stacks`](crate::convert::Explanation::stacks).
     Stack,
     /// As in [`phases`].
     Phase,
     /// As in [`layers`].
     Layer,
-    /// As in [`Explanation::collectives`].
+    /// As in [`Explanation::collectives`](crate::convert::Explanation::collectives).
     Collective,
 }
 
@@ -201,14 +201,15 @@ impl Sums {
     }
 }
 
-/// `explanation` is that of the run, which covers `steps`. The errors of ops are widened by `design_effect`.
+/// `tables` are those of the run, which covers `steps`. The errors of ops are widened by `design_effect`.
 pub(super) fn rows_of(
     grouping: Grouping,
     run: &Run,
-    explanation: &Explanation,
+    tables: &Tables,
     steps: usize,
     design_effect: f64,
 ) -> Result<Rows> {
+    let explanation = &tables.explanation;
     let stats = &explanation.ops;
     let mut sums = Sums::default();
     match grouping {
@@ -274,13 +275,13 @@ pub(super) fn rows_of(
             }
         }
         Grouping::Kernel => {
-            for row in kernel_stats(run)?.kernels {
+            for row in &tables.kernels {
                 sums.add(unnumbered(&row.name, '_'), Some(&row.name), row.total_ps, None);
             }
         }
         Grouping::Event => {
-            for row in event_stats(run)?.events {
-                sums.add(event_key(&row.name), None, row.total_ps, None);
+            for (name, time_ps) in &tables.events_ps {
+                sums.add(event_key(name), None, *time_ps, None);
             }
         }
         Grouping::Iterator => {
@@ -289,7 +290,7 @@ pub(super) fn rows_of(
             }
         }
         Grouping::Function => {
-            for row in function_stats(run)?.functions {
+            for row in &tables.functions {
                 sums.add(row.name.clone(), None, row.calls().self_ps, None);
             }
         }

@@ -12,6 +12,7 @@ mod pairs;
 mod simulation;
 mod snapshot;
 mod statistics;
+mod tables;
 mod times;
 mod work;
 

@@ -10,10 +10,11 @@ use serde::{Deserialize, Serialize};
 use super::keys::{Grouping, Rows, rows_of};
 use super::kind::{Kind, Statistic};
 use super::statistics::Estimate;
+use super::tables::Tables;
 use super::work::Work;
 use crate::convert::devcaps::{Device, devcaps};
 use crate::convert::steps::{Step, StepOptions, Summary, outlined_step_events};
-use crate::convert::{Explanation, MemoryDetail, Note, OpStats, Peaks, explain, memory, op_stats};
+use crate::convert::{MemoryDetail, Note, OpStats, Peaks, explain, memory};
 use crate::run::Run;
 use crate::timeline::{DeviceKind, Side};
 
@@ -151,8 +152,11 @@ impl Snapshot {
     /// Adds the ops of the last kind. The run is narrowed to its steps.
     fn add_ops(&mut self, run: &Run, steps: &[&Step], more_groupings: &[Grouping], models: &[Device]) -> Result<()> {
         let is_main = self.kinds.len() == 1;
-        let explanation = Explanation::from(op_stats(run)?);
-        let stats = &explanation.ops;
+        let mut groupings = BTreeSet::from([Grouping::Op]);
+        groupings.extend(more_groupings.iter().chain(&[Grouping::Source]).filter(|_| is_main));
+        let groupings = Vec::from_iter(groupings);
+        let tables = Tables::read(run, &groupings)?;
+        let stats = &tables.explanation.ops;
         ensure!(
             !steps.is_empty() || stats.device_self_ps + stats.host_self_ps > 0,
             "there is nothing to compare: {}",
@@ -162,9 +166,7 @@ impl Snapshot {
         self.add_hardware(stats, models);
         let Some(kind) = self.kinds.last_mut() else { return Ok(()) };
         let design_effect = Estimate::design_effect(&steps.iter().map(|step| step.duration_ps).collect::<Vec<_>>());
-        let mut groupings = BTreeSet::from([Grouping::Op]);
-        groupings.extend(more_groupings.iter().chain(&[Grouping::Source]).filter(|_| is_main));
-        kind.rows.extend(rows_by(&Vec::from_iter(groupings), run, &explanation, steps.len(), design_effect)?);
+        kind.rows.extend(rows_by(&groupings, run, &tables, steps.len(), design_effect)?);
         kind.times.insert(Statistic::BusyTime, busy_time(stats, steps.len().max(1), design_effect));
         if let Some(work) = &mut self.work {
             work.add_steps(kind.name.as_deref(), steps.len(), stats);
@@ -175,7 +177,8 @@ impl Snapshot {
     /// Adds the rows of the main kind that take a sweep. The run is narrowed to the periods of some steps.
     fn add_swept_rows(&mut self, run: &Run, steps: usize, options: &StepOptions, groupings: &[Grouping]) -> Result<()> {
         let explanation = explain(run, options, Grouping::questions(groupings), Peaks::default())?;
-        self.kinds[0].rows.extend(rows_by(groupings, run, &explanation, steps, 1.0)?);
+        let tables = Tables { explanation, ..Tables::default() };
+        self.kinds[0].rows.extend(rows_by(groupings, run, &tables, steps, 1.0)?);
         Ok(())
     }
 
@@ -202,15 +205,14 @@ impl Snapshot {
     }
 }
 
-/// Some groupings read the profile and others only regroup its ops, so side by side they keep all threads busy.
 fn rows_by(
     groupings: &[Grouping],
     run: &Run,
-    explanation: &Explanation,
+    tables: &Tables,
     steps: usize,
     design_effect: f64,
 ) -> Result<Vec<(Grouping, Rows)>> {
-    let rows = |&by: &Grouping| Ok((by, rows_of(by, run, explanation, steps.max(1), design_effect)?));
+    let rows = |&by: &Grouping| Ok((by, rows_of(by, run, tables, steps.max(1), design_effect)?));
     groupings.par_iter().with_max_len(1).map(rows).collect::<Vec<_>>().into_iter().collect()
 }
 

@@ -8,13 +8,13 @@ mod rules;
 use anyhow::Result;
 
 use super::functions::{CallFold, FunctionSums};
-use super::gaps::{DeviceGaps, GapUse, gaps_of};
+use super::gaps::{DeviceGaps, GapFold, GapUse};
 use super::inventory::{Contents, CountFold, Inventory};
 use super::lints::Lints;
 use super::memory::{AllocationFold, MemoryDetail, MemoryReport, MemorySums};
 use super::ops::{OpStats, OpSums, Peaks, PlaneOps, Tallies};
 use super::pipelines::iterator_stats;
-use super::steps::{FoundSteps, Readings, StepDetail, StepOptions, StepReport, Wanted};
+use super::steps::{FoundSteps, Readings, StepDetail, StepOptions, StepReport, StepSweep, Wanted};
 use crate::run::{Host, Run};
 use crate::timeline::{Keep, Survey, SurveyFold, Timeline};
 use calls::{TellingCalls, TellingFold};
@@ -70,20 +70,21 @@ struct Sums {
 
 /// Runs every rule. A range in `options` is the one that the run is narrowed to.
 pub fn diagnose(run: &Run, options: &StepOptions, memory: MemoryDetail) -> Result<Diagnosis> {
-    let find_gaps = |found: &FoundSteps, is_idle: bool| {
-        let gaps = is_idle.then(|| gaps_of(found, GapUse { has_findings: true, ..GapUse::default() }));
-        Ok((gaps.transpose()?.unwrap_or_default(), ()))
+    let find_gaps = |found: &FoundSteps, sweep: &mut StepSweep, is_idle: bool| {
+        let gaps = GapFold::new(found, GapUse { has_findings: true, ..GapUse::default() });
+        Ok((sweep.share(found, gaps.filter(|_| is_idle))?, ()))
     };
-    Ok(diagnose_and(run, options, memory, find_gaps, drop)?.0)
+    Ok(diagnose_and(run, options, memory, Keep::Launches, find_gaps, drop)?.0)
 }
 
-/// `visit` gets each process, and whether its host has a device that is notably idle, or none at all. It returns the
-/// gaps, and something more that goes to `merge_more` in the order of the hosts.
+/// `visit` gets each process with its sweep, and whether its host has a device that is notably idle, or none at all. It
+/// returns the gaps, and something more that goes to `merge_more` in the order of the hosts.
 pub(super) fn diagnose_and<T: Send>(
     run: &Run,
     options: &StepOptions,
     memory: MemoryDetail,
-    visit: impl Fn(&FoundSteps, bool) -> Result<(Vec<DeviceGaps>, T)> + Sync,
+    keep: Keep,
+    visit: impl Fn(&FoundSteps, &mut StepSweep, bool) -> Result<(Vec<DeviceGaps>, T)> + Sync,
     mut merge_more: impl FnMut(T),
 ) -> Result<(Diagnosis, Vec<DeviceGaps>)> {
     let mut all = Sums::default();
@@ -98,7 +99,7 @@ pub(super) fn diagnose_and<T: Send>(
         all.lints.extend(host.lints.finish());
         all.calls.merge(host.calls);
     };
-    run.map_hosts(|host| read_host(host, options, memory, &visit), merge)?;
+    run.map_hosts(|host| read_host(host, options, memory, keep, &visit), merge)?;
     let inventory = all.contents.finish(run);
     let (steps, _) = all.steps.into_report(run, options, StepDetail::Totals)?;
     let ops = all.ops.finish(run, Peaks::default());
@@ -122,10 +123,11 @@ fn read_host<T>(
     host: &Host,
     options: &StepOptions,
     memory: MemoryDetail,
-    visit: impl Fn(&FoundSteps, bool) -> Result<(Vec<DeviceGaps>, T)>,
+    keep: Keep,
+    visit: impl Fn(&FoundSteps, &mut StepSweep, bool) -> Result<(Vec<DeviceGaps>, T)>,
 ) -> Result<(Sums, Vec<T>)> {
     let timeline = Timeline::of_planes(host, |_| true)?.with_details();
-    let hints = options.hints(Keep::Launches);
+    let hints = options.hints(keep);
     let sums = timeline.scan(|plane| {
         let on_threads = (AllocationFold::new(plane, memory), (CallFold::new(plane), TellingFold::new(plane)));
         Ok((
@@ -154,8 +156,8 @@ fn read_host<T>(
     let has_gaps = loads.peek().is_none() || loads.any(is_idle);
     let mut gaps = Vec::new();
     let mut more = Vec::new();
-    let mut visitor = |found: &FoundSteps| {
-        let (own_gaps, own_more) = visit(found, has_gaps)?;
+    let mut visitor = |found: &FoundSteps, sweep: &mut StepSweep| {
+        let (own_gaps, own_more) = visit(found, sweep, has_gaps)?;
         gaps.extend(own_gaps);
         more.push(own_more);
         Ok(())

@@ -1,38 +1,34 @@
 //! Finding the calls of a thread that take much of a gap.
 
+use std::borrow::Cow;
+
+use super::peers::GapPart;
 use crate::convert::scopes::MAX_DEPTH;
 use crate::timeline::spans::partition_near;
-use crate::timeline::{Activity, Frame, LineId};
+use crate::timeline::{Activity, Frame, LineClasses, LineId, Setting, ThreadEvent};
 use crate::xplane::Timespan;
 
 const NO_PARENT: u32 = u32::MAX;
 
-#[derive(Clone, Copy)]
-pub(super) struct Call {
-    pub span: Timespan,
-    pub frame: u32,
-    pub class: Activity,
-}
-
 /// The calls of one thread within a slab.
-pub(super) struct Thread {
+pub(super) struct Thread<'t> {
     pub line: LineId,
     /// In timeline order.
-    pub calls: Vec<Call>,
+    pub calls: Cow<'t, [ThreadEvent]>,
+    /// By name.
+    frames: &'t [u32],
+    classes: LineClasses<'t>,
     parents: Vec<u32>,
     /// For each call, the place of the first later one that is not within it.
     ends: Vec<u32>,
 }
 
-impl Thread {
-    pub fn new(line: LineId, mut calls: Vec<Call>) -> Self {
-        if !calls.is_sorted_by_key(|call| call.span) {
-            calls.sort_by_key(|call| call.span);
-        }
+impl<'t> Thread<'t> {
+    pub fn new(setting: &'t Setting, line: LineId, calls: Cow<'t, [ThreadEvent]>) -> Self {
         let mut parents = Vec::with_capacity(calls.len());
         let mut ends = vec![calls.len() as u32; calls.len()];
         let mut open = NO_PARENT;
-        for (place, call) in (0..).zip(&calls) {
+        for (place, call) in (0..).zip(&*calls) {
             while open != NO_PARENT && !calls[open as usize].span.includes(call.span) {
                 ends[open as usize] = place;
                 open = parents[open as usize];
@@ -40,7 +36,12 @@ impl Thread {
             parents.push(open);
             open = place;
         }
-        Self { line, calls, parents, ends }
+        Self { line, calls, frames: setting.frames.on(line), classes: setting.classes.of_line(line), parents, ends }
+    }
+
+    #[inline]
+    fn frame_at(&self, place: u32) -> u32 {
+        self.frames[self.calls[place as usize].name as usize]
     }
 }
 
@@ -57,11 +58,13 @@ pub(super) struct Node {
     pub start_ps: i64,
 }
 
-/// The stretches of a gap, and room that one search leaves to the next.
+/// The idle time of a gap, and room that one search leaves to the next.
 #[derive(Default)]
-pub(super) struct CallSearch {
-    /// In order, each with the length of those before it.
-    stretches: Vec<(Timespan, u64)>,
+pub(super) struct CallSearch<'s> {
+    /// In order, each with the idle time of those before it.
+    parts: Vec<(GapPart<'s>, u64)>,
+    idle_ps: u64,
+    idle_hull: Option<Timespan>,
     /// Where the last search of a thread's calls led.
     cursor: usize,
     /// By depth, the calls that began last before the gap.
@@ -74,40 +77,49 @@ pub(super) struct CallSearch {
 
 /// What stays the same throughout one search.
 struct Target<'t> {
-    thread: &'t Thread,
+    thread: &'t Thread<'t>,
     frames: &'t [Frame],
     gap: Timespan,
     least_ps: u64,
 }
 
-impl CallSearch {
+impl<'s> CallSearch<'s> {
     pub fn clear(&mut self) {
-        self.stretches.clear();
+        self.parts.clear();
+        self.idle_ps = 0;
+        self.idle_hull = None;
     }
 
-    pub fn add_stretch(&mut self, stretch: Timespan) {
-        let before_ps =
-            self.stretches.last().map_or(0, |(last, before_ps)| before_ps.saturating_add(last.duration_ps()));
-        self.stretches.push((stretch, before_ps));
+    /// Adds a later part of the gap.
+    #[inline]
+    pub fn add(&mut self, part: GapPart<'s>) {
+        if let Some(idle) = part.idle_hull() {
+            idle.extend(&mut self.idle_hull);
+            self.parts.push((part, self.idle_ps));
+            self.idle_ps = self.idle_ps.saturating_add(part.idle_before_ps(i64::MAX));
+        }
     }
 
-    pub fn stretches(&self) -> impl Iterator<Item = Timespan> {
-        self.stretches.iter().map(|(stretch, _)| *stretch)
+    /// The parts that have any idle time.
+    pub fn parts(&self) -> impl Iterator<Item = &GapPart<'s>> {
+        self.parts.iter().map(|(part, _)| part)
     }
 
-    /// The time of the stretches up to an instant.
+    /// The start of the idle time, and its length.
+    pub fn idle(&self) -> (Option<i64>, u64) {
+        (self.idle_hull.map(Timespan::begin_ps), self.idle_ps)
+    }
+
+    /// The idle time up to an instant.
     #[inline]
     fn time_before_ps(&self, at_ps: i64) -> u64 {
-        let begun = &self.stretches[..self.stretches.partition_point(|(stretch, _)| stretch.begin_ps() <= at_ps)];
-        begun
-            .last()
-            .map_or(0, |(last, before_ps)| before_ps.saturating_add(at_ps.min(last.end_ps()).abs_diff(last.begin_ps())))
+        let begun = &self.parts[..self.parts.partition_point(|(part, _)| part.span.begin_ps() <= at_ps)];
+        begun.last().map_or(0, |(last, before_ps)| before_ps.saturating_add(last.idle_before_ps(at_ps)))
     }
 
-    /// Appends a root for the thread, and a node for each stack that has more than `least_ps` within the stretches.
+    /// Appends a root for the thread, and a node for each stack that has more than `least_ps` of the idle time.
     pub fn find(&mut self, thread: &Thread, frames: &[Frame], least_ps: u64, nodes: &mut Vec<Node>) {
-        let Some(((first, _), (last, _))) = self.stretches.first().zip(self.stretches.last()) else { return };
-        let gap = first.hull(*last);
+        let Some(gap) = self.idle_hull else { return };
         self.by_frame_ps.resize(frames.len(), 0);
         self.cursor = partition_near(&thread.calls, self.cursor, |call| call.span.begin_ps() <= gap.begin_ps());
         self.begun.clear();
@@ -151,14 +163,16 @@ impl CallSearch {
         let Target { thread, frames, gap, least_ps } = *target;
         let end = self.members.len();
         for &(place, time_ps) in &self.members[first..] {
-            let sum_ps = &mut self.by_frame_ps[thread.calls[place as usize].frame as usize];
+            let sum_ps = &mut self.by_frame_ps[thread.frame_at(place) as usize];
             *sum_ps = sum_ps.saturating_add(time_ps);
         }
         let first_node = nodes.len();
         for &(place, _) in &self.members[first..] {
-            let Call { span, frame, class } = thread.calls[place as usize];
+            let frame = thread.frame_at(place);
             let time_ps = std::mem::take(&mut self.by_frame_ps[frame as usize]);
             if time_ps > least_ps {
+                let ThreadEvent { span, name, .. } = thread.calls[place as usize];
+                let class = thread.classes.of(span, name);
                 let is_wait = frames[frame as usize].is_wait;
                 let start_ps = span.begin_ps().max(gap.begin_ps());
                 nodes.push(Node { parent: Some(parent), line: thread.line, frame, is_wait, class, time_ps, start_ps });
@@ -171,7 +185,7 @@ impl CallSearch {
             }
             for member in first..end {
                 let place = self.members[member].0;
-                if thread.calls[place as usize].frame == frame {
+                if thread.frame_at(place) == frame {
                     self.add_members(target, place + 1..thread.ends[place as usize], depth + 1);
                 }
             }

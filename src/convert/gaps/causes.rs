@@ -88,20 +88,20 @@ impl Tally {
 }
 
 #[derive(Default)]
-pub(super) struct Causes {
+pub(in crate::convert) struct Causes {
     tallies: HashMap<Cause, Tally>,
     /// Those without a stack are far more numerous. They go by their reason, and by whether they are minor.
     plain: [[Tally; 2]; Reason::ALL.len()],
     /// The long gaps before the job's steps.
     pub warm_up_ps: u128,
     /// Single gaps, each with its largest cause.
-    pub listed: Vec<(Timespan, Cause)>,
+    pub(super) listed: Vec<(Timespan, Cause)>,
 }
 
 impl Causes {
     /// Adds a whole gap, and clears it.
     #[inline]
-    pub fn add(&mut self, gap: &mut OpenGap, ending: &Ending, is_listed: Option<IsListed>) {
+    pub(super) fn add(&mut self, gap: &mut OpenGap, ending: &Ending, is_listed: Option<IsListed>) {
         let begin_ps = gap.peer_start_ps.into_iter().chain(gap.evidence.start_ps).min();
         let span = Timespan::between(begin_ps.unwrap_or(ending.start_ps), ending.start_ps);
         let is_minor = span.duration_ps() < LEAST_NOTABLE_GAP_PS || ending.is_in_warm_up;
@@ -134,7 +134,7 @@ impl Causes {
         self.listed.extend(largest.map(|(_, cause)| (span, cause)));
     }
 
-    pub fn take_tallies(&mut self) -> impl Iterator<Item = (Cause, Tally)> + use<> {
+    pub(super) fn take_tallies(&mut self) -> impl Iterator<Item = (Cause, Tally)> + use<> {
         let of_reason = |(reason, tallies): (Reason, [Tally; 2])| {
             let cause =
                 move |is_minor| Cause { reason, class: Activity::Idle, frames: Vec::new(), silent_frames: 0, is_minor };

@@ -51,7 +51,7 @@ impl Evidence {
         self.nodes.clear();
     }
 
-    /// Adds what a thread did within the stretches of a search, which are those of the whole gap or of a part.
+    /// Adds what a thread did within the idle time of a search, which is that of the whole gap or of a part.
     pub fn add_calls(&mut self, search: &mut CallSearch, thread: &Thread, frames: &[Frame], is_whole_gap: bool) {
         let least_ps = self.idle_ps as f64 * if is_whole_gap { LEAST_CAUSE_SHARE } else { LEAST_KEPT_SHARE };
         search.find(thread, frames, least_ps as u64, &mut self.nodes);

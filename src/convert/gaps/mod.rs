@@ -5,22 +5,23 @@ mod causes;
 mod delays;
 mod evidence;
 mod library;
+mod peers;
 mod slab;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::Result;
 use foldhash::HashMap;
 
 use super::ops::OpStats;
 use super::scopes::divided;
 use super::steps::FoundSteps;
-use crate::timeline::{Activity, DeviceId, DeviceMap, Frames};
+use crate::timeline::{Activity, DeviceId, Scene, SceneFold, Setting, WantedThreads, Wants};
 use crate::xplane::Timespan;
 pub use causes::Reason;
 use causes::{Causes, IsListed};
+pub(super) use delays::DelayFold;
 pub use delays::LaunchDelays;
 pub(super) use library::own_frames;
 use slab::{GapReader, Lane, LaneGaps, OpenGap};
@@ -113,32 +114,62 @@ pub(super) struct GapUse<'u> {
     pub is_listed: Option<IsListed<'u>>,
 }
 
-pub(super) fn gaps_of(found: &FoundSteps, wanted: GapUse) -> Result<Vec<DeviceGaps>> {
-    let FoundSteps { survey, process, .. } = *found;
-    let host = survey.timeline.host;
-    let selected = (0..process.devices.len()).filter(|&device| host.wants_device(process.devices[device].id.name()));
-    let stands_in = wanted.has_findings && process.devices.is_empty() && !process.threads.is_empty();
-    let frames = Frames::new(survey, process);
-    let lane = |device: usize| Lane {
-        device,
-        selected: survey.selected_time(process, (!stands_in).then_some(device)),
-        warm_up_end_ps: found.warm_up_end_ps(device),
-    };
-    let reader = GapReader {
-        process,
-        map: DeviceMap::new(process),
-        classes: found.host_classes(),
-        frames: &frames,
-        runs: found.runs,
-        lanes: selected.chain(stands_in.then_some(0)).map(lane).collect(),
-        least_gap_ps: if wanted.has_totals { 1 } else { LEAST_NOTABLE_GAP_PS },
-        has_launches: process.threads.iter().any(|&plane| survey.planes[plane].threads.has_launches),
-        is_listed: wanted.is_listed,
-    };
-    // For each lane, its causes so far and the gap since its last op.
-    let mut lanes: Vec<(Causes, Option<OpenGap>)> = reader.lanes.iter().map(|_| Default::default()).collect();
-    let merge = |parts: Vec<LaneGaps>| {
-        for ((causes, open), part) in lanes.iter_mut().zip(parts) {
+/// Finds the gaps of each selected device of a process.
+pub(super) struct GapFold<'f> {
+    found: &'f FoundSteps<'f>,
+    reader: GapReader<'f>,
+}
+
+impl<'f> GapFold<'f> {
+    /// Nothing, if there is no device to look at.
+    pub fn new(found: &'f FoundSteps<'f>, wanted: GapUse<'f>) -> Option<Self> {
+        let FoundSteps { survey, process, .. } = *found;
+        let is_selected = |&device: &usize| survey.timeline.host.wants_device(process.devices[device].id.name());
+        let stands_in = wanted.has_findings && process.devices.is_empty() && !process.threads.is_empty();
+        let warm_up_end_ps = found.warm_up_end_ps();
+        let mut reaches = HashMap::default();
+        let mut reach_of = |plane: usize| *reaches.entry(plane).or_insert_with(|| survey.reach(plane));
+        let lane = |device: usize| Lane {
+            device,
+            selected: survey.selected_time(process, (!stands_in).then_some(device)),
+            reach: process.devices.get(device).map_or(Some(Timespan::ALL), |device| reach_of(device.plane)),
+            warm_up_end_ps: warm_up_end_ps(device),
+        };
+        let reader = GapReader {
+            process,
+            runs: found.runs,
+            lanes: (0..process.devices.len()).filter(is_selected).chain(stands_in.then_some(0)).map(lane).collect(),
+            least_gap_ps: if wanted.has_totals { 1 } else { LEAST_NOTABLE_GAP_PS },
+            has_launches: process.threads.iter().any(|&plane| survey.planes[plane].threads.has_launches),
+            is_listed: wanted.is_listed,
+        };
+        (!reader.lanes.is_empty()).then_some(Self { found, reader })
+    }
+}
+
+impl SceneFold for GapFold<'_> {
+    /// With the place of each lane.
+    type Part = Vec<(usize, LaneGaps)>;
+    /// For each lane, its causes so far and the gap since its last op.
+    type Sums = Vec<(Causes, Option<OpenGap>)>;
+    type Outcome = Vec<DeviceGaps>;
+
+    fn wants(&self) -> Wants {
+        let threads = if self.reader.stands_in() { WantedThreads::All } else { WantedThreads::Driving };
+        Wants { ops: true, classes: true, launches: true, threads }
+    }
+
+    fn start(&self, _setting: &Setting) -> Self::Sums {
+        self.reader.lanes.iter().map(|_| Default::default()).collect()
+    }
+
+    fn read(&self, scene: &Scene) -> Self::Part {
+        self.reader.read(scene)
+    }
+
+    fn merge(&self, lanes: &mut Self::Sums, parts: Self::Part) {
+        for (lane, part) in parts {
+            let (causes, open) = &mut lanes[lane];
             if let Some(open) = open {
                 open.extend(&part.leading);
             }
@@ -146,61 +177,64 @@ pub(super) fn gaps_of(found: &FoundSteps, wanted: GapUse) -> Result<Vec<DeviceGa
                 && let Some(mut ended) = open.replace(trailing)
             {
                 let ending = ended.complete(ending);
-                causes.add(&mut ended, &ending, wanted.is_listed);
+                causes.add(&mut ended, &ending, self.reader.is_listed);
             }
             causes.extend(part.causes);
         }
-    };
-    if !reader.lanes.is_empty() {
-        survey.sweep(
-            &reader.map.with_threads(process),
-            |plane, line| plane.is_thread_or_ops(line) || plane.has_barriers(line),
-            |slab| reader.read(slab),
-            merge,
-        )?;
     }
-    let step_before = found.step_before();
-    let of_lane = |(&Lane { device: lane, .. }, (mut causes, _)): (&Lane, (Causes, _))| {
-        let device = process.devices.get(lane);
-        let stack = |cause: &causes::Cause| {
-            cause.frames.iter().map(|&frame| frames.frames[frame as usize].label.clone()).collect::<Vec<_>>()
-        };
-        let gap = |(cause, tally): (causes::Cause, causes::Tally)| {
-            let (duration_ps, start_ps, site) = tally.longest;
-            let name_of =
-                |plane: usize| survey.timeline.planes[plane].with_sites(|sites| sites[site as usize].op.name.clone());
-            Gap {
-                reason: cause.reason,
-                stack: stack(&cause),
-                silent_frames: cause.silent_frames,
-                class: cause.class,
-                occurrences: tally.occurrences,
-                total_ps: tally.total_ps,
-                longest: Longest {
-                    duration_ps,
-                    start_ps: Some(start_ps),
-                    host: host.name.into(),
-                    device: device.map(|device| device.id.clone()),
-                    after_step: step_before(lane, start_ps),
-                    before_op: device.map(|device| name_of(device.plane)),
-                },
+
+    fn finish(self, lanes: Self::Sums, setting: &Setting) -> Vec<DeviceGaps> {
+        let Self { found, reader } = self;
+        let Setting { survey, process, frames, .. } = setting;
+        let host = survey.timeline.host;
+        let step_before = found.step_before();
+        let of_lane = |(&Lane { device: lane, .. }, (mut causes, _)): (&Lane, (Causes, _))| {
+            let device = process.devices.get(lane);
+            let stack = |cause: &causes::Cause| {
+                cause.frames.iter().map(|&frame| frames.frames[frame as usize].label.clone()).collect::<Vec<_>>()
+            };
+            let gap = |(cause, tally): (causes::Cause, causes::Tally)| {
+                let (duration_ps, start_ps, site) = tally.longest;
+                let name_of = |plane: usize| {
+                    survey.timeline.planes[plane].with_sites(|sites| sites[site as usize].op.name.clone())
+                };
+                Gap {
+                    reason: cause.reason,
+                    stack: stack(&cause),
+                    silent_frames: cause.silent_frames,
+                    class: cause.class,
+                    occurrences: tally.occurrences,
+                    total_ps: tally.total_ps,
+                    longest: Longest {
+                        duration_ps,
+                        start_ps: Some(start_ps),
+                        host: host.name.into(),
+                        device: device.map(|device| device.id.clone()),
+                        after_step: step_before(lane, start_ps),
+                        before_op: device.map(|device| name_of(device.plane)),
+                    },
+                }
+            };
+            let (minor, notable): (Vec<_>, Vec<_>) = causes.take_tallies().partition(|(cause, _)| cause.is_minor);
+            let listed = |(span, cause): (Timespan, causes::Cause)| {
+                (
+                    span,
+                    cause_name(cause.reason, cause.class, own_frames(&stack(&cause), cause.silent_frames)),
+                    cause.class,
+                )
+            };
+            DeviceGaps {
+                host: host.name.into(),
+                process: found.label(),
+                device: device.map(|device| device.id.clone()),
+                gaps: joined(notable.into_iter().map(gap)),
+                minor_gaps: joined(minor.into_iter().map(gap)),
+                warm_up_ps: causes.warm_up_ps,
+                listed: causes.listed.into_iter().map(listed).collect(),
             }
         };
-        let (minor, notable): (Vec<_>, Vec<_>) = causes.take_tallies().partition(|(cause, _)| cause.is_minor);
-        let listed = |(span, cause): (Timespan, causes::Cause)| {
-            (span, cause_name(cause.reason, cause.class, own_frames(&stack(&cause), cause.silent_frames)), cause.class)
-        };
-        DeviceGaps {
-            host: host.name.into(),
-            process: found.label(),
-            device: device.map(|device| device.id.clone()),
-            gaps: joined(notable.into_iter().map(gap)),
-            minor_gaps: joined(minor.into_iter().map(gap)),
-            warm_up_ps: causes.warm_up_ps,
-            listed: causes.listed.into_iter().map(listed).collect(),
-        }
-    };
-    Ok(reader.lanes.iter().zip(lanes).map(of_lane).collect())
+        reader.lanes.iter().zip(lanes).map(of_lane).collect()
+    }
 }
 
 /// Makes one row of each cause, by falling time.

@@ -1,25 +1,22 @@
 //! The gaps of each device within one slab of a sweep.
 
+use std::borrow::Cow;
 use std::cell::OnceCell;
-use std::collections::BTreeMap;
 
-use anyhow::Result;
 use foldhash::HashMap;
 
-use super::calls::{Call, CallSearch, Thread};
+use super::calls::{CallSearch, Thread};
 use super::causes::{Causes, Ending, IsListed, LONGEST_QUEUED_GAP_PS, Reason};
 use super::evidence::{BLOCKING_CLASSES, Evidence};
+use super::peers::{Blocking, Peers, Summed};
 use crate::timeline::spans::{Coverage, partition_near, push_joined};
 use crate::timeline::{
-    Activity, DeviceKind, DeviceMap, Frames, HostClasses, LineId, ModuleRun, PlacedOp, Process, SelectedTime, Slab,
+    Activity, DeviceKind, EventKind, Launch, ModuleRun, PlacedOp, Process, Scene, SelectedTime, ThreadEvent,
 };
 use crate::xplane::Timespan;
 
 pub(super) struct GapReader<'r> {
     pub process: &'r Process,
-    pub map: DeviceMap,
-    pub classes: HostClasses,
-    pub frames: &'r Frames,
     /// For each device, in timeline order.
     pub runs: &'r [Vec<ModuleRun>],
     pub lanes: Vec<Lane<'r>>,
@@ -35,22 +32,21 @@ pub(super) struct Lane<'l> {
     /// Its place in the process.
     pub device: usize,
     pub selected: SelectedTime<'l>,
+    /// It runs nothing outside this time, and so has no gap there.
+    pub reach: Option<Timespan>,
     pub warm_up_end_ps: Option<i64>,
 }
 
 /// The part of a gap that is within one slab.
 #[derive(Default)]
-pub(super) struct OpenGap {
-    pub evidence: Evidence,
+pub(in crate::convert) struct OpenGap {
+    pub(super) evidence: Evidence,
     /// The time in which other devices computed, and its start.
     pub peer_ps: u64,
     pub peer_start_ps: Option<i64>,
     /// While the gap is short, the launches that ended in it. The op that ends it can start in a later slab.
     launches: Vec<Launch>,
 }
-
-/// A launch's id, its end and its line.
-type Launch = (u64, i64, LineId);
 
 impl OpenGap {
     pub fn extend(&mut self, later: &Self) {
@@ -69,7 +65,7 @@ impl OpenGap {
     }
 
     /// The ending of a later slab, with its launch if that was within this gap.
-    pub fn complete(&self, ending: Ending) -> Ending {
+    pub(super) fn complete(&self, ending: Ending) -> Ending {
         let launch = self.launches.iter().find(|(id, ..)| Some(*id) == ending.missing_launch);
         launch.map_or(ending, |&(_, end_ps, line)| Ending {
             launch_end_ps: Some(end_ps),
@@ -81,39 +77,36 @@ impl OpenGap {
 }
 
 /// What one device did in a slab.
-pub(super) struct LaneGaps {
+pub(in crate::convert) struct LaneGaps {
     /// Up to its first op, or all of the slab.
     pub leading: OpenGap,
     /// If it ran anything: what ended the leading gap, and the gap after its last op.
-    pub rest: Option<(Ending, OpenGap)>,
+    pub(super) rest: Option<(Ending, OpenGap)>,
     pub causes: Causes,
 }
 
 /// What the host and all devices did in a slab.
-#[derive(Default)]
-struct Context {
-    threads: Vec<Thread>,
+struct Context<'c> {
+    scene: &'c Scene<'c>,
+    threads: Vec<Thread<'c>>,
     /// The start of each call, and its thread's place.
     starts: OnceCell<Vec<(i64, u32)>>,
-    /// Sorted by id.
-    launches: Vec<Launch>,
-    /// Each with its sums so far.
-    blocking: [Vec<(Timespan, u64)>; BLOCKING_CLASSES.len()],
-    compute: Coverage,
+    blocking: Blocking,
+    compute: Peers,
     /// For a TPU that is at a barrier in the slab, that time and the time in which any device computes.
-    with_barriers: HashMap<usize, Coverage>,
+    with_barriers: HashMap<usize, Peers>,
 }
 
 /// A walk along one lane. Its questions come in the order of time, so each starts where the last one led.
-struct Walk<'w> {
+struct Walk<'w, 's> {
     reader: &'w GapReader<'w>,
-    context: &'w Context,
+    context: &'w Context<'w>,
     lane: &'w Lane<'w>,
     /// A GPU's are of no use, since a launch can come in the middle of one.
     runs: &'w [ModuleRun],
     is_gpu: bool,
-    for_peers: &'w [Timespan],
-    search: &'w mut CallSearch,
+    peers: &'w Peers,
+    search: &'s mut CallSearch<'w>,
     run_place: usize,
     peer_place: usize,
     launch_place: usize,
@@ -121,10 +114,13 @@ struct Walk<'w> {
 }
 
 impl GapReader<'_> {
-    pub fn read(&self, slab: &Slab) -> Result<Vec<LaneGaps>> {
-        let (context, by_device) = self.context(slab)?;
+    /// Each lane comes with its place.
+    pub fn read<'r>(&'r self, scene: &Scene) -> Vec<(usize, LaneGaps)> {
+        let slab = scene.slab.span;
+        let context = self.context(scene);
+        let host_ops = if self.stands_in() { host_ops(scene) } else { Vec::new() };
         let mut search = CallSearch::default();
-        let read_lane = |lane: &Lane| {
+        let read_lane = |(place, lane): (usize, &'r Lane)| {
             let is_gpu = self.process.devices.get(lane.device).is_some_and(|device| device.id.kind == DeviceKind::Gpu);
             let walk = Walk {
                 reader: self,
@@ -132,76 +128,77 @@ impl GapReader<'_> {
                 lane,
                 runs: self.runs.get(lane.device).filter(|_| !is_gpu).map_or(&[], Vec::as_slice),
                 is_gpu,
-                for_peers: context.with_barriers.get(&lane.device).unwrap_or(&context.compute).spans(),
+                peers: context.with_barriers.get(&lane.device).unwrap_or(&context.compute),
                 search: &mut search,
                 run_place: 0,
                 peer_place: 0,
                 launch_place: 0,
                 blocking_places: Default::default(),
             };
-            walk.read(slab.span, by_device.get(&lane.device).map_or(&[], Vec::as_slice))
+            let ops = if self.stands_in() { &host_ops } else { scene.ops_of(lane.device) };
+            (place, walk.read(slab, ops))
         };
-        Ok(self.lanes.iter().map(read_lane).collect())
+        let touches = |reach: Timespan| reach.begin_ps() <= slab.end_ps() && slab.begin_ps() <= reach.end_ps();
+        self.lanes.iter().enumerate().filter(|(_, lane)| lane.reach.is_some_and(touches)).map(read_lane).collect()
     }
 
-    /// Also returns the ops of each device.
-    fn context(&self, slab: &Slab) -> Result<(Context, BTreeMap<usize, Vec<PlacedOp>>)> {
-        let mut context = Context::default();
-        let mut calls = BTreeMap::<LineId, Vec<Call>>::new();
-        let mut by_class: [Vec<Timespan>; Activity::ALL.len()] = Default::default();
-        let mut host_ops = Vec::new();
-        let stands_in = self.process.devices.is_empty();
-        let mut by_device = slab.device_ops(&self.map, |plane, excerpt| {
-            let Some(frames) = self.frames.of_plane(plane.index) else { return };
-            let line = LineId { plane: plane.index as u32, line: excerpt.ops.line as u32 };
-            let classes = self.classes.of_line(line);
-            context.launches.extend(excerpt.launches.iter().map(|&(id, end_ps)| (id, end_ps, line)));
-            let mut own = self.classes.may_drive(line).then(|| calls.entry(line).or_default());
-            for &(span, name) in &excerpt.events {
-                let class = classes.of(span, name);
-                push_joined(&mut by_class[class as usize], span);
-                if stands_in && classes.is_computing_op(name) {
-                    host_ops.extend(span.overlaps(slab.span).then(|| PlacedOp::on_host(span)));
-                } else if let Some(own) = &mut own {
-                    own.push(Call { span, frame: frames[name as usize], class });
-                }
+    /// Whether the ops on the threads stand in for a device.
+    pub fn stands_in(&self) -> bool {
+        self.process.devices.is_empty()
+    }
+
+    fn context<'c>(&self, scene: &'c Scene<'c>) -> Context<'c> {
+        let setting = scene.setting;
+        let thread = |(&line, events): (_, &'c Vec<ThreadEvent>)| {
+            let classes = setting.classes.of_line(line);
+            let is_call = |event: &ThreadEvent| {
+                event.kind != EventKind::Wrapper && !(self.stands_in() && classes.is_computing_op(event.name))
+            };
+            let mut calls = Cow::from(events);
+            if !events.iter().all(is_call) {
+                calls.to_mut().retain(is_call);
             }
-        })?;
-        if stands_in {
-            host_ops.sort_by_key(|op| op.span);
-            by_device.insert(0, host_ops);
-        }
-        context.launches.sort_by_key(|(id, ..)| *id);
-        context.threads = calls.into_iter().map(|(line, calls)| Thread::new(line, calls)).collect();
-        context.blocking =
-            BLOCKING_CLASSES.map(|class| with_sums(&std::mem::take(&mut by_class[class as usize]).into()));
-        if by_device.len() > 1 || self.lanes.iter().any(|lane| !by_device.contains_key(&lane.device)) {
-            let mut compute = Vec::new();
-            for op in by_device.values().flatten().filter(|op| op.activity == Activity::DeviceCompute) {
+            Thread::new(setting, line, calls)
+        };
+        let blocking = BLOCKING_CLASSES.map(|wanted| {
+            let found = scene.classes.iter().find(|(class, _)| *class == wanted);
+            found.map(|(_, coverage)| Summed::new(coverage)).unwrap_or_default()
+        });
+        let mut compute = Vec::new();
+        let is_alone = |lane: &Lane| scene.ops.keys().all(|&device| device == lane.device);
+        if !self.lanes.iter().all(is_alone) {
+            for op in scene.ops.values().flatten().filter(|op| op.activity == Activity::DeviceCompute) {
                 push_joined(&mut compute, op.span);
             }
-            context.compute = compute.into();
         }
-        for (device, mut spans) in slab.barriers(self.process)?.into_iter().filter(|(_, spans)| !spans.is_empty()) {
-            spans.extend(context.compute.spans());
-            context.with_barriers.insert(device, spans.into());
+        let compute = Coverage::from(compute);
+        let barriers = scene.barriers.iter().filter(|(_, spans)| !spans.is_empty());
+        Context {
+            scene,
+            threads: scene.threads.iter().filter(|(line, _)| setting.classes.may_drive(**line)).map(thread).collect(),
+            starts: OnceCell::new(),
+            blocking,
+            with_barriers: barriers
+                .map(|(&device, spans)| (device, Peers::new(&[spans, compute.spans()].concat().into())))
+                .collect(),
+            compute: Peers::new(&compute),
         }
-        Ok((context, by_device))
     }
 }
 
-/// Each span with the length of those before it.
-fn with_sums(coverage: &Coverage) -> Vec<(Timespan, u64)> {
-    let mut sum_ps = 0_u64;
-    let with_sum = |span: &Timespan| {
-        let before_ps = sum_ps;
-        sum_ps += span.duration_ps();
-        (*span, before_ps)
-    };
-    coverage.spans().iter().map(with_sum).collect()
+/// The framework ops that do their work on the threads, in timeline order.
+fn host_ops(scene: &Scene) -> Vec<PlacedOp> {
+    let mut spans = Vec::new();
+    for (&line, events) in &scene.threads {
+        let classes = scene.setting.classes.of_line(line);
+        let ops = events.iter().filter(|event| classes.is_computing_op(event.name));
+        spans.extend(ops.map(|event| event.span).filter(|span| span.overlaps(scene.slab.span)));
+    }
+    spans.sort();
+    spans.into_iter().map(PlacedOp::on_host).collect()
 }
 
-impl<'w> Walk<'w> {
+impl<'w> Walk<'w, '_> {
     fn read(mut self, slab: Timespan, ops: &[PlacedOp]) -> LaneGaps {
         let mut causes = Causes::default();
         let Some((first, later)) = ops.split_first() else {
@@ -238,56 +235,42 @@ impl<'w> Walk<'w> {
             self.split(gap, &mut open);
             self.gather(self.context.threads.iter(), false, &mut open.evidence);
             if open.is_short() && gap.end_ps() == slab.end_ps() {
-                open.launches.extend(self.context.launches.iter().filter(|(_, end_ps, _)| *end_ps >= gap.begin_ps()));
+                open.launches
+                    .extend(self.context.scene.launches.iter().filter(|(_, end_ps, _)| *end_ps >= gap.begin_ps()));
             }
         }
         open
     }
 
-    /// Divides the selected time of a gap into waits for other devices, and stretches for the search.
+    /// Divides the selected time of a gap into waits for other devices, and idle time for the search.
     #[inline(always)]
     fn split(&mut self, gap: Timespan, open: &mut OpenGap) {
         self.search.clear();
-        for part in self.lane.selected.parts(gap) {
-            self.peer_place = partition_near(self.for_peers, self.peer_place, |span| span.end_ps() <= part.begin_ps());
-            let mut now_ps = part.begin_ps();
-            let mut add_stretch = |stretch: Timespan| {
-                if stretch.duration_ps() > 0 {
-                    open.evidence.idle_ps = open.evidence.idle_ps.saturating_add(stretch.duration_ps());
-                    open.evidence.start_ps.get_or_insert(stretch.begin_ps());
-                    self.search.add_stretch(stretch);
-                }
-            };
-            for busy in self.for_peers[self.peer_place..].iter().take_while(|span| span.begin_ps() < part.end_ps()) {
-                add_stretch(Timespan::between(now_ps, busy.begin_ps()));
-                let wait = Timespan::between(now_ps.max(busy.begin_ps()), busy.end_ps().min(part.end_ps()));
-                if wait.duration_ps() > 0 {
-                    open.peer_ps += wait.duration_ps();
-                    open.peer_start_ps.get_or_insert(wait.begin_ps());
-                }
-                now_ps = wait.end_ps();
-            }
-            add_stretch(Timespan::between(now_ps, part.end_ps()));
+        let mut selected_ps = 0_u64;
+        for span in self.lane.selected.parts(gap).filter(|span| span.duration_ps() > 0) {
+            let part = self.peers.during(span, &mut self.peer_place);
+            selected_ps = selected_ps.saturating_add(span.duration_ps());
+            open.peer_start_ps = open.peer_start_ps.or(part.peer_start_ps());
+            self.search.add(part);
         }
+        (open.evidence.start_ps, open.evidence.idle_ps) = self.search.idle();
+        open.peer_ps = selected_ps - open.evidence.idle_ps;
     }
 
-    /// Adds what the host did within the stretches of the search.
-    fn gather<'t>(&mut self, threads: impl Iterator<Item = &'t Thread>, is_whole_gap: bool, evidence: &mut Evidence) {
-        let classes = evidence.class_ps.iter_mut().zip(&self.context.blocking).zip(&mut self.blocking_places);
-        for ((time_ps, spans), place) in classes.filter(|((_, spans), _)| !spans.is_empty()) {
-            let mut time_before_ps = |at_ps: i64| {
-                *place = partition_near(spans, *place, |(span, _)| span.begin_ps() <= at_ps);
-                spans[..*place]
-                    .last()
-                    .map_or(0, |(span, sum_ps)| sum_ps + at_ps.min(span.end_ps()).abs_diff(span.begin_ps()))
-            };
-            for stretch in self.search.stretches() {
-                let before_ps = time_before_ps(stretch.begin_ps());
-                *time_ps += time_before_ps(stretch.end_ps()) - before_ps;
+    /// Adds what the host did within the idle time of the search.
+    fn gather<'t>(
+        &mut self,
+        threads: impl Iterator<Item = &'t Thread<'t>>,
+        is_whole_gap: bool,
+        evidence: &mut Evidence,
+    ) {
+        for part in self.search.parts() {
+            for (class, (time_ps, place)) in evidence.class_ps.iter_mut().zip(&mut self.blocking_places).enumerate() {
+                *time_ps += part.class_ps(&self.context.blocking, class, place);
             }
         }
         for thread in threads {
-            evidence.add_calls(self.search, thread, &self.reader.frames.frames, is_whole_gap);
+            evidence.add_calls(self.search, thread, &self.context.scene.setting.frames.frames, is_whole_gap);
         }
     }
 
@@ -297,7 +280,7 @@ impl<'w> Walk<'w> {
         let start_ps = op.span.begin_ps();
         self.run_place = partition_near(self.runs, self.run_place, |run| run.span.begin_ps() <= start_ps);
         let run = self.runs[..self.run_place].last().filter(|run| start_ps <= run.span.end_ps());
-        let launches = &self.context.launches;
+        let launches = &self.context.scene.launches;
         let id = if self.is_gpu { op.launch } else { run.map(|run| run.link) };
         let launch = id.and_then(|id| {
             self.launch_place = partition_near(launches, self.launch_place, |(other, ..)| *other < id);
@@ -315,12 +298,12 @@ impl<'w> Walk<'w> {
     }
 
     /// The thread that launched an op if that can drive the steps, and else the one of those that began a call last.
-    fn thread_of(&self, ending: &Ending) -> Option<&'w Thread> {
+    fn thread_of(&self, ending: &Ending) -> Option<&'w Thread<'w>> {
         let threads = &self.context.threads;
         let launcher = ending.line.and_then(|line| threads.binary_search_by_key(&line, |thread| thread.line).ok());
         let latest = || {
             let starts = self.context.starts.get_or_init(|| {
-                let of_thread = |(place, thread): (u32, &'w Thread)| {
+                let of_thread = |(place, thread): (u32, &'w Thread<'w>)| {
                     thread.calls.iter().map(move |call| (call.span.begin_ps(), place))
                 };
                 let mut starts: Vec<(i64, u32)> = (0..).zip(threads).flat_map(of_thread).collect();

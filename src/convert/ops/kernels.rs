@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
-use super::{Tallies, Tally, tallied};
+use super::{PlaneOps, Tallies, Tally};
 use crate::convert::notes::{Note, Notes};
 use crate::run::{Host, Run};
-use crate::timeline::{Op, OpKind, Timeline, detail};
+use crate::timeline::{Op, OpKind, Site, Timeline, detail};
 use crate::xplane::{Plane, PlaneKind};
 
 /// The kernels of a run.
@@ -88,56 +88,106 @@ struct Sums {
     ops: BTreeSet<Op>,
 }
 
+impl Sums {
+    fn merge(&mut self, other: Self) {
+        self.tally.add(&other.tally);
+        self.is_users_own |= other.is_users_own;
+        self.occupancy_percent = self.occupancy_percent.into_iter().chain(other.occupancy_percent).reduce(f64::max);
+        self.is_eligible |= other.is_eligible;
+        self.ops.extend(other.ops);
+    }
+}
+
 /// Adds up the GPU kernels of a run. Copies that are not kernels are left to [`op_stats`](super::op_stats).
 pub fn kernel_stats(run: &Run) -> Result<KernelStats> {
-    let mut notes = Notes::default();
-    let mut sums = BTreeMap::<(String, Launch), Sums>::new();
     let read_host = |host: &Host| {
         let timeline = Timeline::of_planes(host, |plane: &Plane| {
             plane.kind() == PlaneKind::Gpu && host.wants_device(&plane.name)
         })?;
         let planes: Vec<_> =
             timeline.scan(|plane| Ok(Tallies::fold(host, plane)))?.into_iter().map(Tallies::finish).collect();
-        Ok((planes, timeline.into_sites(), Notes::of_host(host)?))
+        let mut sums = KernelSums::of_host(&timeline, &planes);
+        sums.notes.merge(Notes::of_host(host)?);
+        Ok(sums)
     };
-    run.map_hosts(read_host, |(planes, sites, host_notes)| {
-        notes.merge(host_notes);
-        notes.extend(planes.iter().any(|plane| plane.skipped_aggregates).then_some(Note::AggregatesOutsideWindow));
-        for (site, tally) in planes.into_iter().zip(sites).flat_map(|(plane, sites)| tallied(sites, plane.tallies)) {
-            let Some(kernel) = site.kernel.filter(|kernel| kernel.is_launched()) else { continue };
-            let details = kernel.details.unwrap_or_default();
-            let sums = sums.entry((kernel.name, Launch::parse(&details))).or_default();
-            sums.is_users_own |= kernel.is_users_own;
-            sums.tally.add(&tally);
+    let mut all = KernelSums::default();
+    run.map_hosts(read_host, |host| all.merge(host))?;
+    Ok(all.finish(run))
+}
+
+/// The kernels of the hosts that have been read so far.
+#[derive(Default)]
+pub(in crate::convert) struct KernelSums {
+    by_launch: BTreeMap<(String, Launch), Sums>,
+    notes: Notes,
+}
+
+impl KernelSums {
+    /// `planes` are the sums of [`Tallies`] for the planes of the timeline.
+    pub fn of_host(timeline: &Timeline, planes: &[PlaneOps]) -> Self {
+        let mut all = Self::default();
+        for (plane, ops) in timeline.planes.iter().zip(planes).filter(|(plane, _)| plane.kind == PlaneKind::Gpu) {
+            all.notes.extend(ops.skipped_aggregates.then_some(Note::AggregatesOutsideWindow));
+            plane.with_sites(|sites| {
+                for (site, tally) in sites.iter().zip(&ops.tallies).filter(|(_, tally)| tally.events > 0) {
+                    all.add(site, *tally);
+                }
+            });
+        }
+        all
+    }
+
+    fn add(&mut self, site: &Site, tally: Tally) {
+        let Some(kernel) = site.kernel.as_ref().filter(|kernel| kernel.is_launched()) else { return };
+        let details = kernel.details.as_deref().unwrap_or_default();
+        self.by_launch.entry((kernel.name.clone(), Launch::parse(details))).or_default().merge(Sums {
+            tally,
+            is_users_own: kernel.is_users_own,
             // A tracer that cannot work out the occupancy writes 0.
-            let occupancy = detail(&details, "occ_pct").and_then(|text| text.parse().ok()).filter(|share| *share > 0.0);
-            sums.occupancy_percent = sums.occupancy_percent.into_iter().chain(occupancy).reduce(f64::max);
-            sums.is_eligible |= is_eligible(&site.op, kernel.einsum_equation.as_deref());
-            sums.ops.extend((site.op.kind != OpKind::Kernel).then_some(site.op));
+            occupancy_percent: detail(details, "occ_pct")
+                .and_then(|text| text.parse().ok())
+                .filter(|share| *share > 0.0),
+            is_eligible: is_eligible(&site.op, kernel.einsum_equation.as_deref()),
+            ops: BTreeSet::from_iter((site.op.kind != OpKind::Kernel).then(|| site.op.clone())),
+        });
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.notes.merge(other.notes);
+        if self.by_launch.is_empty() {
+            self.by_launch = other.by_launch;
+            return;
         }
-    })?;
-    let kernels = sums.into_iter().map(|((name, launch), sums)| {
-        let uses_tensor_cores = uses_tensor_cores(&name).filter(|&does| does || !sums.is_users_own);
-        KernelTime {
-            name,
-            launch,
-            occupancy_percent: sums.occupancy_percent,
-            uses_tensor_cores,
-            tensor_core_eligible: sums.is_eligible || uses_tensor_cores == Some(true),
-            ops: sums.ops.into_iter().collect(),
-            occurrences: sums.tally.events,
-            total_ps: sums.tally.total_ps,
-            min_ps: sums.tally.min_ps,
-            max_ps: sums.tally.max_ps,
+        for (key, sums) in other.by_launch {
+            self.by_launch.entry(key).or_default().merge(sums);
         }
-    });
-    let mut kernels: Vec<KernelTime> = kernels.collect();
-    kernels.sort_by_key(|kernel| std::cmp::Reverse(kernel.total_ps));
-    let total_ps = kernels.iter().map(|kernel| kernel.total_ps).sum();
-    notes.filter_rows(run, Note::NoKernels, &mut kernels, |kernel| {
-        [&kernel.name].into_iter().chain(kernel.ops.iter().map(|op| &op.name)).map(String::as_str).collect()
-    });
-    Ok(KernelStats { kernels, total_ps, notes: notes.finish(run) })
+    }
+
+    pub fn finish(self, run: &Run) -> KernelStats {
+        let Self { by_launch, mut notes } = self;
+        let kernels = by_launch.into_iter().map(|((name, launch), sums)| {
+            let uses_tensor_cores = uses_tensor_cores(&name).filter(|&does| does || !sums.is_users_own);
+            KernelTime {
+                name,
+                launch,
+                occupancy_percent: sums.occupancy_percent,
+                uses_tensor_cores,
+                tensor_core_eligible: sums.is_eligible || uses_tensor_cores == Some(true),
+                ops: sums.ops.into_iter().collect(),
+                occurrences: sums.tally.events,
+                total_ps: sums.tally.total_ps,
+                min_ps: sums.tally.min_ps,
+                max_ps: sums.tally.max_ps,
+            }
+        });
+        let mut kernels: Vec<KernelTime> = kernels.collect();
+        kernels.sort_by_key(|kernel| std::cmp::Reverse(kernel.total_ps));
+        let total_ps = kernels.iter().map(|kernel| kernel.total_ps).sum();
+        notes.filter_rows(run, Note::NoKernels, &mut kernels, |kernel| {
+            [&kernel.name].into_iter().chain(kernel.ops.iter().map(|op| &op.name)).map(String::as_str).collect()
+        });
+        KernelStats { kernels, total_ps, notes: notes.finish(run) }
+    }
 }
 
 /// Libraries put the shape or the name of the matrix instruction in a kernel's name.

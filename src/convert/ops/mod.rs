@@ -20,6 +20,7 @@ use crate::run::{Host, Run, Selection};
 use crate::timeline::{DeviceId, Op, OpKind, Side, Site, Timeline};
 use crate::xplane::{Plane, PlaneKind};
 pub use groups::{Group, GroupKey, HostTime, group_ops, hosts_of};
+pub(super) use kernels::KernelSums;
 pub use kernels::{KernelStats, KernelTime, Launch, kernel_stats};
 use roofline::Roof;
 pub use roofline::{Bound, Floors, Peaks};

@@ -1,11 +1,10 @@
 //! Time by call stack: the host's as it was recorded, and the devices' as the compiler kept it.
 
-use anyhow::Result;
 use foldhash::HashMap;
 
 use super::ops::{OpStats, OpTime};
 use super::scopes::{Branch, MAX_DEPTH, Tree, divided};
-use crate::timeline::{Frames, Op, Process, Side, Slab, Survey, file_name};
+use crate::timeline::{EventKind, Frames, Op, Scene, SceneFold, Setting, Side, WantedThreads, Wants, file_name};
 use crate::xplane::Timespan;
 
 /// The time of one call path.
@@ -32,54 +31,79 @@ impl CallTime {
 pub(super) struct HostStacks(Tree<CallTime>);
 
 /// The calls within some slabs, by their frames. A node comes after its parent, and the first is the root.
-struct SlabCalls {
+pub(super) struct SlabCalls {
     nodes: Vec<(usize, u32, CallTime)>,
     children: HashMap<(usize, u32), usize>,
     /// For each frame, the node that it last had. Most frames have one caller.
     last_nodes: Vec<usize>,
 }
 
-impl HostStacks {
-    pub fn add_process(&mut self, survey: &Survey, process: &Process) -> Result<()> {
-        let frames = Frames::new(survey, process);
-        let read = |slab: &Slab| {
-            let mut calls = SlabCalls::new(&frames);
-            for (line, events) in slab.thread_events()? {
-                let plane = &survey.timeline.planes[line.plane as usize];
-                let Some(numbers) = frames.of_plane(plane.index) else { continue };
-                let measure = |span: Timespan| span.intersection(slab.span).map_or(0, |here| plane.selected_ps(here));
-                let is_begun_here = |span: Timespan| plane.clip(span).is_some_and(|inside| slab.has(inside.begin_ps()));
-                calls.add_line(
-                    events.into_iter().map(|(span, name)| (span, numbers[name as usize])),
-                    frames.until_stop(line),
-                    is_begun_here,
-                    measure,
-                );
-            }
-            Ok(calls)
-        };
-        let mut all = SlabCalls::new(&frames);
-        let merge = |calls: SlabCalls| {
-            let mut places = vec![0];
-            for &(parent, frame, time) in &calls.nodes[1..] {
-                let node = all.child(places[parent], frame);
-                all.nodes[node].2.add(time);
-                places.push(node);
-            }
-        };
-        let is_selected =
-            |plane: &&usize| survey.timeline.host.wants_device(&survey.timeline.planes[**plane].plane.name);
-        let planes: Vec<usize> = process.threads.iter().filter(is_selected).copied().collect();
-        survey.sweep(&planes, |_, _| true, read, merge)?;
-        let mut places = vec![Tree::<CallTime>::root(Side::Host)];
-        for &(parent, frame, time) in &all.nodes[1..] {
-            let node = self.0.child(places[parent], &frames.frames[frame as usize].label);
-            self.0.sums(node).add(time);
-            places.push(node);
-        }
-        Ok(())
+/// Builds the call tree of a process's threads. The survey must keep all calls.
+pub(super) struct StackFold;
+
+impl SceneFold for StackFold {
+    type Part = SlabCalls;
+    type Sums = SlabCalls;
+    type Outcome = HostStacks;
+
+    fn wants(&self) -> Wants {
+        Wants { threads: WantedThreads::All, ..Wants::default() }
     }
 
+    fn start(&self, setting: &Setting) -> SlabCalls {
+        SlabCalls::new(&setting.frames)
+    }
+
+    fn read(&self, scene: &Scene) -> SlabCalls {
+        let Setting { survey, frames, .. } = scene.setting;
+        let slab = scene.slab;
+        let mut calls = SlabCalls::new(frames);
+        for (&line, events) in &scene.threads {
+            let plane = &survey.timeline.planes[line.plane as usize];
+            if !survey.timeline.host.wants_device(&plane.plane.name) {
+                continue;
+            }
+            let numbers = frames.on(line);
+            let own = events.iter().filter(|event| event.kind != EventKind::Instruction);
+            let own = own.map(|event| (event.span, numbers[event.name as usize]));
+            let until_stop = frames.until_stop(line);
+            let here = |span: Timespan| {
+                Timespan::between(span.begin_ps().max(slab.span.begin_ps()), span.end_ps().min(slab.span.end_ps()))
+            };
+            // Asking the window about each call would take most of the time, and few slabs are at one of its edges.
+            if plane.window.as_ref().is_none_or(|window| window.surrounds(slab.span)) {
+                let is_begun_here = |span: Timespan| slab.has(span.begin_ps());
+                calls.add_line(own, until_stop, is_begun_here, |span| here(span).duration_ps());
+            } else {
+                let is_begun_here = |span: Timespan| plane.clip(span).is_some_and(|inside| slab.has(inside.begin_ps()));
+                calls.add_line(own, until_stop, is_begun_here, |span| plane.selected_ps(here(span)));
+            }
+        }
+        calls
+    }
+
+    fn merge(&self, all: &mut SlabCalls, calls: SlabCalls) {
+        let mut places = vec![0];
+        for &(parent, frame, time) in &calls.nodes[1..] {
+            let node = all.child(places[parent], frame);
+            all.nodes[node].2.add(time);
+            places.push(node);
+        }
+    }
+
+    fn finish(self, all: SlabCalls, setting: &Setting) -> HostStacks {
+        let mut tree = Tree::<CallTime>::default();
+        let mut places = vec![Tree::<CallTime>::root(Side::Host)];
+        for &(parent, frame, time) in &all.nodes[1..] {
+            let node = tree.child(places[parent], &setting.frames.frames[frame as usize].label);
+            tree.sums(node).add(time);
+            places.push(node);
+        }
+        HostStacks(tree)
+    }
+}
+
+impl HostStacks {
     pub fn merge(&mut self, other: Self) {
         self.0.merge(other.0, false, CallTime::add);
     }

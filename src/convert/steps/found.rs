@@ -9,7 +9,7 @@ use super::detect::find_steps;
 use super::schedule::Schedule;
 use super::signals::Signals;
 use crate::timeline::spans::partition_near;
-use crate::timeline::{DeviceKind, HostClasses, ModuleRun, PlacedOp, Process, Survey};
+use crate::timeline::{DeviceKind, HostClasses, ModuleRun, PlacedOp, Process, SceneFold, Setting, Survey};
 use crate::xplane::Timespan;
 
 /// With this many steps of a kind, what comes before them is only the start of the job.
@@ -51,6 +51,13 @@ impl FoundSteps<'_> {
         host_classes(self.survey, self.process, self.schedule)
     }
 
+    /// Runs an analysis of the process's scenes.
+    pub fn sweep<F: SceneFold>(&self, fold: F) -> Result<F::Outcome> {
+        let wants = fold.wants();
+        let classes = if wants.has_threads() { self.host_classes() } else { HostClasses::default() };
+        Setting::new(self.survey, self.process, classes, wants).sweep(fold)
+    }
+
     /// The id that an op shares with its launch. `cursor` remembers where the last search of its device's runs led.
     pub fn launch_of(&self, op: &PlacedOp, cursor: &mut usize) -> Option<u64> {
         let runs = &self.runs[op.device];
@@ -84,24 +91,24 @@ impl FoundSteps<'_> {
         Ok(times_ps.into_iter().max_by_key(|(_, time_ps)| *time_ps).map(|(name, time_ps)| (name.into(), time_ps)))
     }
 
-    /// When a device, or the host without one, began to work on the first step of the commonest kind. What comes before
-    /// that is the job's start, if the steps are enough to be the job.
-    pub fn warm_up_end_ps(&self, device: usize) -> Option<i64> {
-        let schedule = self.schedule?;
-        let mut counts = vec![0; schedule.kinds.len()];
-        for step in &schedule.steps {
+    /// Gives the time at which a device, or the host without one, began to work on the first step of the commonest kind.
+    /// What comes before that is the job's start, if the steps are enough to be the job.
+    pub fn warm_up_end_ps(&self) -> impl Fn(usize) -> Option<i64> {
+        let mut counts = vec![0; self.schedule.map_or(0, |schedule| schedule.kinds.len())];
+        for step in self.schedule.iter().flat_map(|schedule| &schedule.steps) {
             counts[step.kind as usize] += 1;
         }
-        let kind = (0..counts.len())
-            .rev()
-            .max_by_key(|&kind| counts[kind])
-            .filter(|&kind| counts[kind] >= LEAST_STEPS_OF_JOB)? as u32;
-        match schedule.parts.get(device) {
-            Some(parts) => parts
-                .iter()
-                .find(|part| schedule.steps[part.step as usize].kind == kind)
-                .map(|part| part.work.begin_ps()),
-            None => schedule.steps.iter().find(|step| step.kind == kind).map(|step| step.span.begin_ps()),
+        let commonest = (0..counts.len()).rev().max_by_key(|&kind| counts[kind]);
+        let commonest = commonest.filter(|&kind| counts[kind] >= LEAST_STEPS_OF_JOB);
+        move |device| {
+            let (schedule, kind) = self.schedule.zip(commonest)?;
+            let is_common = |step: usize| schedule.steps[step].kind as usize == kind;
+            match schedule.parts.get(device) {
+                Some(parts) => parts.iter().find(|part| is_common(part.step as usize)).map(|part| part.work.begin_ps()),
+                None => (0..schedule.steps.len())
+                    .find(|&step| is_common(step))
+                    .map(|step| schedule.steps[step].span.begin_ps()),
+            }
         }
     }
 

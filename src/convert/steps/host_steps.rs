@@ -13,7 +13,7 @@ use super::{Basis, FoundSteps, StepDetail};
 use crate::convert::notes::{Note, Notes};
 use crate::convert::ops::PlaneOps;
 use crate::convert::scopes::Phase;
-use crate::timeline::{Clock, DeviceId, ModuleId, Process, Site, Survey};
+use crate::timeline::{Clock, DeviceId, ModuleId, Process, SceneFold, Site, Survey};
 use crate::xplane::Timespan;
 
 /// With less than this part of the devices' time outside all steps, the steps still tell how the job runs.
@@ -32,7 +32,25 @@ pub(in crate::convert) struct Wanted {
     pub module_runs: bool,
 }
 
-type StepVisitor<'v> = &'v mut dyn FnMut(&FoundSteps) -> Result<()>;
+type StepVisitor<'v> = &'v mut dyn FnMut(&FoundSteps, &mut StepSweep) -> Result<()>;
+
+/// The sweep that is to measure a process's steps.
+pub(in crate::convert) struct StepSweep<'s> {
+    ops: &'s [PlaneOps],
+    /// Until the steps have been measured, the detail that is wanted.
+    detail: Option<StepDetail>,
+    measured: Measured,
+}
+
+impl StepSweep<'_> {
+    /// Runs it now, with another analysis in it.
+    pub fn share<F: SceneFold>(&mut self, found: &FoundSteps, rider: F) -> Result<F::Outcome> {
+        let Some((schedule, detail)) = found.schedule.zip(self.detail.take()) else { return found.sweep(rider) };
+        let (measured, outcome) = measure(found.survey, found.process, schedule, self.ops, detail, rider)?;
+        self.measured = measured;
+        Ok(outcome)
+    }
+}
 
 /// The steps of one process.
 pub(super) struct HostSteps {
@@ -113,16 +131,17 @@ impl Readings {
                 host.wants_device(device.id.name());
             }
             let schedule = find_steps(&mut signals)?;
+            let mut sweep = StepSweep { ops, detail: wanted.detail, measured: Measured::default() };
             if let Some(visit) = &mut visit {
                 let found = FoundSteps { survey, process, runs: &signals.runs, schedule: schedule.as_ref() };
-                visit(&found)?;
+                visit(&found, &mut sweep)?;
                 if schedule.as_ref().is_some_and(|schedule| schedule.unowned_share > NOTABLE_UNOWNED_SHARE) {
                     readings.unowned_modules.extend(found.heaviest_unowned_module()?);
                 }
             }
             drop(signals);
             let Some(mut schedule) = schedule else { continue };
-            let measured = wanted.detail.map(|detail| measure(survey, process, &schedule, ops, detail)).transpose()?;
+            sweep.share(&FoundSteps { survey, process, runs: &[], schedule: Some(&schedule) }, ())?;
             let has_device_work = schedule.parts.iter().any(|parts| !parts.is_empty());
             if !wanted.outline {
                 schedule.parts = Vec::new();
@@ -142,7 +161,7 @@ impl Readings {
                     .map(|&plane| survey.timeline.planes[plane].plane.name.clone())
                     .collect(),
                 devices: layout(survey, process),
-                measured: measured.unwrap_or_default(),
+                measured: sweep.measured,
             };
             readings.notes.extend(steps.notes());
             readings.hosts.push(steps);

@@ -16,7 +16,7 @@ use super::work::{Work, WorkCounter, mean_peak};
 use super::{DeviceStep, StepDetail, Stretches};
 use crate::convert::ops::PlaneOps;
 use crate::hlo::Collective;
-use crate::timeline::{Activity, DeviceKind, DeviceMap, Process, Survey};
+use crate::timeline::{Activity, DeviceKind, Process, SceneFold, Setting, Slab, Survey, Wants};
 use crate::xplane::Timespan;
 
 #[derive(Default)]
@@ -63,30 +63,28 @@ fn is_pipeline(survey: &Survey, process: &Process) -> bool {
     !kinds.is_empty() && kinds.iter().all(|kind| *kind == Some(Collective::SendOrReceive))
 }
 
-/// `ops` are those of each plane. Only a GPU's are needed.
-pub(super) fn measure(
+/// `ops` are those of each plane. Only a GPU's are needed. `rider` shares the sweep.
+pub(super) fn measure<F: SceneFold>(
     survey: &Survey,
     process: &Process,
     schedule: &Schedule,
     ops: &[PlaneOps],
     detail: StepDetail,
-) -> Result<Measured> {
+    rider: F,
+) -> Result<(Measured, F::Outcome)> {
     let host = survey.timeline.host;
     let selected: Vec<usize> =
         (0..process.devices.len()).filter(|&device| host.wants_device(process.devices[device].id.name())).collect();
     let lanes = Lane::all(schedule, &selected);
     let categories = Categories::new(survey, process);
-    let map = DeviceMap::new(process);
-    let classes = host_classes(survey, process, Some(schedule));
+    let wants = rider.wants().and(Wants { classes: true, ..Wants::default() });
+    let setting = Setting::new(survey, process, host_classes(survey, process, Some(schedule)), wants);
     let reader = SlabReader {
-        survey,
-        process,
+        setting: &setting,
         schedule,
         lanes: &lanes,
-        map: &map,
-        classes,
         categories: &categories,
-        counter: WorkCounter::new(survey, schedule, &map, ops, &selected),
+        counter: WorkCounter::new(survey, schedule, &setting.map, ops, &selected),
         keeps_stretches: detail == StepDetail::Spans,
     };
     let mut part_counts = vec![0; schedule.steps.len()];
@@ -111,15 +109,20 @@ pub(super) fn measure(
         stretches: reader.keeps_stretches.then(|| StretchWriter::new(schedule.steps.len())),
         measured,
     };
-    survey.sweep(
-        &map.with_threads(process),
-        |_, _| true,
-        |slab| reader.read(slab),
-        |(parts, work)| collector.add_slab(parts, work),
-    )?;
+    let mut rider_sums = rider.start(&setting);
+    let read = |slab: &Slab| {
+        let (parts, work, scene) = reader.read(slab)?;
+        Ok((parts, work, rider.read(&scene)))
+    };
+    let merge = |(parts, work, rider_part)| {
+        collector.add_slab(parts, work);
+        rider.merge(&mut rider_sums, rider_part);
+    };
+    survey.sweep(&setting.map.with_threads(process), |_, _| true, read, merge)?;
     let devices = || process.devices.iter().map(|device| device.id.clone()).collect();
     let stretches = collector.stretches.map(|writer| writer.finish(devices())).transpose()?;
-    Ok(Measured { stretches: stretches.unwrap_or_default(), ..collector.measured })
+    let measured = Measured { stretches: stretches.unwrap_or_default(), ..collector.measured };
+    Ok((measured, rider.finish(rider_sums, &setting)))
 }
 
 impl Collector<'_> {

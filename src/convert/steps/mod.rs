@@ -43,7 +43,7 @@ use crate::timeline::{ClassRule, DeviceId, Hints, Keep};
 use crate::xplane::Timespan;
 pub use breakdown::{Breakdown, Times};
 pub(super) use found::{FoundSteps, LEAST_STEPS_OF_JOB};
-pub(super) use host_steps::{ModuleRuns, Readings, Wanted};
+pub(super) use host_steps::{ModuleRuns, Readings, StepSweep, Wanted};
 pub use members::Member;
 use packed::PackedTimes;
 pub(super) use percentiles::{median, percentile};

@@ -11,7 +11,7 @@ use super::painting::{Background, Painting, Walk};
 use super::schedule::Schedule;
 use super::work::{StepWork, WorkCounter};
 use crate::timeline::spans::{Coverage, innermost};
-use crate::timeline::{Activity, DeviceLayers, DeviceMap, HostClasses, HostLayers, Layers, Process, Slab, Survey};
+use crate::timeline::{Activity, DeviceLayers, Layers, Process, Scene, Setting, Slab, Survey};
 use crate::xplane::Timespan;
 
 /// What a slab adds to one part of a lane.
@@ -54,12 +54,9 @@ impl Categories {
 }
 
 pub(super) struct SlabReader<'r> {
-    pub survey: &'r Survey<'r>,
-    pub process: &'r Process,
+    pub setting: &'r Setting<'r>,
     pub schedule: &'r Schedule,
     pub lanes: &'r [Lane<'r>],
-    pub map: &'r DeviceMap,
-    pub classes: HostClasses,
     pub categories: &'r Categories,
     pub counter: WorkCounter<'r>,
     pub keeps_stretches: bool,
@@ -73,21 +70,19 @@ struct DevicePainting {
 }
 
 impl SlabReader<'_> {
-    /// Also returns the work that starts in the slab.
-    pub fn read(&self, slab: &Slab) -> Result<(Vec<PartTimes>, Vec<StepWork>)> {
+    /// Also returns the work that starts in the slab, and its scene.
+    pub fn read<'s>(&'s self, slab: &'s Slab) -> Result<(Vec<PartTimes>, Vec<StepWork>, Scene<'s>)> {
         let mut work = Vec::new();
-        let mut host = HostLayers::default();
-        let mut devices = DeviceLayers::new(self.survey, self.process, self.map);
-        slab.for_each_excerpt(|plane, excerpt, follows| {
-            host.add(&self.classes, plane, excerpt);
+        let mut devices = DeviceLayers::new(self.setting.survey, self.setting.process, &self.setting.map);
+        let scene = self.setting.scene(slab, |plane, excerpt, follows| {
             devices.add(plane, excerpt, follows);
             self.counter.add(slab, plane, excerpt, &mut work);
         })?;
         let devices: HashMap<usize, DevicePainting> =
             devices.finish().into_iter().map(|(device, layers)| (device, paint(layers))).collect();
         let mut background = self.peer_waits(&devices);
-        for (activity, coverage) in host.finish(&self.classes) {
-            background.fill_with(Class::of(activity), &coverage);
+        for (activity, coverage) in &scene.classes {
+            background.fill_with(Class::of(*activity), coverage);
         }
         let background = Background::new(background);
         let idle = DevicePainting::default();
@@ -133,7 +128,7 @@ impl SlabReader<'_> {
                 }
             }
         }
-        Ok((all, work))
+        Ok((all, work, scene))
     }
 
     /// A device that runs nothing while another one of the job computes is waiting for that one, not for the host.

@@ -7,18 +7,18 @@ mod read;
 use std::sync::Arc;
 
 use anyhow::Result;
-use foldhash::HashMap;
 
-use super::gaps::{DeviceGaps, GapUse, gaps_of};
+use super::gaps::{DeviceGaps, GapFold, GapUse};
 use super::notes::{Note, Notes};
 use super::steps::{FoundSteps, StepOptions, outline};
 use crate::run::{Host, Run};
-use crate::timeline::{Activity, DeviceMap, Frames, Keep, Survey, Timeline};
+use crate::timeline::{Activity, Keep, Setting, Survey, Timeline};
 use crate::xplane::Timespan;
-use grain::{Item, Region};
+use grain::Item;
 pub(super) use plan::Plan;
+use read::Items;
 pub use read::MOST_DEPTH;
-use read::{Launch, TrackReader};
+pub(super) use read::TrackFold;
 
 /// Ops that overlap more deeply than this share the last row of their device.
 const MOST_DEVICE_ROWS: usize = 6;
@@ -127,9 +127,9 @@ fn read_host(host: &Host, options: &StepOptions, wanted: Option<Timespan>) -> Re
         FoundSteps::with(&survey, process, true, false, |found| {
             let plan = Plan::of_span(found, span, MOST_ITEMS_IN_SPAN);
             let has_label = |gap| plan.has_label(gap);
-            let mut gaps =
-                gaps_of(found, GapUse { has_totals: true, is_listed: Some(&has_label), ..GapUse::default() })?;
-            all.push(Tracks::read(found, &plan, &mut gaps)?);
+            let gap_use = GapUse { has_totals: true, is_listed: Some(&has_label), ..GapUse::default() };
+            let (mut gaps, tracks) = found.sweep((GapFold::new(found, gap_use), TrackFold { found, plan: &plan }))?;
+            all.push(tracks.with_gaps(&mut gaps));
             Ok(())
         })?;
     }
@@ -138,29 +138,17 @@ fn read_host(host: &Host, options: &StepOptions, wanted: Option<Timespan>) -> Re
 
 impl Tracks {
     /// It takes the listed gaps out of `gaps`.
-    pub(super) fn read(found: &FoundSteps, plan: &Plan, gaps: &mut [DeviceGaps]) -> Result<Self> {
-        let FoundSteps { survey, process, .. } = *found;
-        let reader = TrackReader {
-            found,
-            plan,
-            map: DeviceMap::new(process),
-            classes: found.host_classes(),
-            frames: Frames::new(survey, process),
-        };
-        let mut regions = plan.regions.clone();
-        let mut launches = HashMap::<u64, (usize, i64)>::default();
-        let merge = |(parts, launched): (Vec<Region>, Vec<Launch>)| {
-            for (region, part) in regions.iter_mut().zip(parts) {
-                region.extend(part);
-            }
-            launches.extend(launched.into_iter().map(|(id, track, end_ps)| (id, (track, end_ps))));
-        };
-        survey.sweep(
-            &reader.map.with_threads(process),
-            |plane, line| plane.is_thread_or_ops(line),
-            |slab| reader.read(slab),
-            merge,
-        )?;
+    pub(super) fn with_gaps(mut self, gaps: &mut [DeviceGaps]) -> Self {
+        // Both have the selected devices, in order.
+        for (track, own) in self.tracks.iter_mut().take_while(|track| track.is_device).zip(gaps) {
+            track.gaps = std::mem::take(&mut own.listed);
+            track.gaps.sort_by_key(|(span, ..)| *span);
+        }
+        self
+    }
+
+    fn of(Items { mut regions, launches }: Items, plan: &Plan, setting: &Setting, host: Arc<str>) -> Self {
+        let Setting { survey, process, .. } = *setting;
         let marks_of = |track: usize, names: &[(Arc<str>, Option<u64>)]| {
             let mut items: Vec<&Item> = regions.iter().flat_map(|region| region.items(track)).collect();
             items.sort_by_key(|item| item.span);
@@ -184,32 +172,29 @@ impl Tracks {
             let names: Vec<_> = survey.timeline.planes[device.plane].with_sites(|sites| {
                 sites.iter().map(|site| (site.op.name.as_str().into(), site.op.program_id)).collect()
             });
-            let own = gaps.iter_mut().find(|own| own.device.as_ref() == Some(&device.id));
-            let mut listed = own.map(|own| std::mem::take(&mut own.listed)).unwrap_or_default();
-            listed.sort_by_key(|(span, ..)| *span);
             let marks = in_rows(marks_of(tracks.len(), &names));
-            tracks.push(Track { name: device.id.short_name().into(), is_device: true, marks, gaps: listed });
+            tracks.push(Track { name: device.id.short_name().into(), is_device: true, marks, gaps: Vec::new() });
         }
-        let names: Vec<_> = reader.frames.frames.iter().map(|frame| (frame.label.clone(), None)).collect();
+        let names: Vec<_> = setting.frames.frames.iter().map(|frame| (frame.label.clone(), None)).collect();
         for id in &plan.threads {
             let line = &survey.timeline.planes[id.plane as usize].plane.lines[id.line as usize];
             let name = if line.name.is_empty() { format!("thread {}", line.id) } else { line.name.clone() };
             let mut marks = marks_of(tracks.len(), &names);
             // The threads of a pool record little but their waits.
-            if !reader.classes.may_drive(*id) && marks.iter().all(|mark| mark.class == Activity::Idle) {
+            if !setting.classes.may_drive(*id) && marks.iter().all(|mark| mark.class == Activity::Idle) {
                 marks.clear();
             }
             tracks.push(Track { name, is_device: false, marks, gaps: Vec::new() });
         }
         let coarse_grain_ps = plan.has_whole_run.then(|| regions.pop()).flatten().map(|whole| whole.grain_ps);
-        Ok(Self {
-            host: found.label(),
+        Self {
+            host,
             tracks,
             fine: regions.iter().map(|region| (region.span, region.grain_ps)).collect(),
             coarse_grain_ps,
             devices_left_out: plan.devices_left_out,
             threads_left_out: plan.threads_left_out,
-        })
+        }
     }
 }
 

@@ -1,11 +1,12 @@
 //! The items of a timeline within one slab of a sweep.
 
-use anyhow::Result;
+use foldhash::HashMap;
 
+use super::Tracks;
 use super::grain::{Item, Region};
 use super::plan::Plan;
 use crate::convert::steps::FoundSteps;
-use crate::timeline::{Activity, DeviceMap, Frames, HostClasses, LineId, Slab};
+use crate::timeline::{Activity, EventKind, Scene, SceneFold, Setting, ThreadEvent, WantedThreads, Wants};
 use crate::xplane::Timespan;
 
 /// Deeper calls are left to the call around them.
@@ -13,35 +14,66 @@ pub const MOST_DEPTH: usize = 24;
 /// A host runs ahead of its devices by no more than this many steps, so a launch is no earlier before its stretch.
 const MOST_STEPS_AHEAD: u64 = 32;
 
-/// A launch's id, its thread's track and its end.
-pub(super) type Launch = (u64, usize, i64);
-
-pub(super) struct TrackReader<'r> {
-    pub found: &'r FoundSteps<'r>,
-    pub plan: &'r Plan,
-    pub map: DeviceMap,
-    pub classes: HostClasses,
-    pub frames: Frames,
+/// Draws the tracks of one process, without their gaps.
+pub(in crate::convert) struct TrackFold<'f> {
+    pub found: &'f FoundSteps<'f>,
+    pub plan: &'f Plan,
 }
 
-impl TrackReader<'_> {
-    pub fn read(&self, slab: &Slab) -> Result<(Vec<Region>, Vec<Launch>)> {
+/// The items of some slabs.
+pub(in crate::convert) struct Items {
+    pub(super) regions: Vec<Region>,
+    /// By the id of each launch, its thread's track and its end.
+    pub(super) launches: HashMap<u64, (usize, i64)>,
+}
+
+impl SceneFold for TrackFold<'_> {
+    type Part = Items;
+    type Sums = Items;
+    type Outcome = Tracks;
+
+    fn wants(&self) -> Wants {
+        Wants { ops: true, launches: true, threads: WantedThreads::All, ..Wants::default() }
+    }
+
+    fn start(&self, _setting: &Setting) -> Items {
+        Items { regions: self.plan.regions.clone(), launches: HashMap::default() }
+    }
+
+    fn read(&self, scene: &Scene) -> Items {
         let plan = self.plan;
-        let mut regions = plan.regions.clone();
-        let mut launches = Vec::new();
-        let mut calls = vec![Vec::<(Timespan, u32)>::new(); plan.threads.len()];
-        let by_device = slab.device_ops(&self.map, |plane, excerpt| {
-            let line = LineId { plane: plane.index as u32, line: excerpt.ops.line as u32 };
-            let Some(thread) = plan.threads.iter().position(|&own| own == line) else { return };
-            calls[thread].extend_from_slice(&excerpt.events);
-            let wanted = excerpt.launches.iter().filter(|(_, end_ps)| self.may_launch_shown_op(*end_ps));
-            launches.extend(wanted.map(|&(id, end_ps)| (id, plan.devices.len() + thread, end_ps)));
-        })?;
+        let mut items = self.start(scene.setting);
+        for &(id, end_ps, line) in scene.launches.iter().filter(|(_, end_ps, _)| self.may_launch_shown_op(*end_ps)) {
+            let thread = plan.threads.iter().position(|&own| own == line);
+            items.launches.extend(thread.map(|thread| (id, (plan.devices.len() + thread, end_ps))));
+        }
+        self.add_ops(scene, &mut items.regions);
+        for (thread, line) in plan.threads.iter().enumerate() {
+            self.add_calls(scene, thread, scene.threads.get(line).map_or(&[], Vec::as_slice), &mut items.regions);
+        }
+        items
+    }
+
+    fn merge(&self, all: &mut Items, part: Items) {
+        for (region, part) in all.regions.iter_mut().zip(part.regions) {
+            region.extend(part);
+        }
+        all.launches.extend(part.launches);
+    }
+
+    fn finish(self, items: Items, setting: &Setting) -> Tracks {
+        Tracks::of(items, self.plan, setting, self.found.label())
+    }
+}
+
+impl TrackFold<'_> {
+    fn add_ops(&self, scene: &Scene, regions: &mut [Region]) {
+        let plan = self.plan;
         let FoundSteps { survey, process, .. } = *self.found;
         for (track, device) in plan.devices.iter().enumerate() {
             let time = survey.selected_time(process, Some(*device));
             let mut cursor = 0;
-            for op in by_device.get(device).into_iter().flatten().filter(|op| slab.has(op.span.begin_ps())) {
+            for op in scene.ops_of(*device).iter().filter(|op| scene.slab.has(op.span.begin_ps())) {
                 let Some(region) = plan.region_of(op.span).filter(|_| time.has(op.span)) else { continue };
                 let level = if op.is_container { Activity::Idle } else { op.activity } as u16;
                 let launch = self.found.launch_of(op, &mut cursor);
@@ -52,10 +84,6 @@ impl TrackReader<'_> {
                 );
             }
         }
-        for (thread, calls) in calls.into_iter().enumerate() {
-            self.add_calls(slab, thread, calls, &mut regions);
-        }
-        Ok((regions, launches))
     }
 
     fn may_launch_shown_op(&self, at_ps: i64) -> bool {
@@ -65,17 +93,14 @@ impl TrackReader<'_> {
         })
     }
 
-    fn add_calls(&self, slab: &Slab, thread: usize, mut calls: Vec<(Timespan, u32)>, regions: &mut [Region]) {
+    fn add_calls(&self, scene: &Scene, thread: usize, events: &[ThreadEvent], regions: &mut [Region]) {
         let line = self.plan.threads[thread];
         let plane = &self.found.survey.timeline.planes[line.plane as usize];
-        let Some(frames) = self.frames.of_plane(plane.index) else { return };
-        let classes = self.classes.of_line(line);
-        if !calls.is_sorted_by_key(|(span, _)| *span) {
-            calls.sort_by_key(|(span, _)| *span);
-        }
+        let frames = scene.setting.frames.on(line);
+        let classes = scene.setting.classes.of_line(line);
         // The calls that are under way, each with its frame and whether it is too short to show what is within it.
         let mut open = Vec::<(Timespan, u32, bool)>::new();
-        for (span, name) in calls {
+        for &ThreadEvent { span, name, .. } in events.iter().filter(|event| event.kind != EventKind::Wrapper) {
             while open.pop_if(|(outer, ..)| !outer.includes(span)).is_some() {}
             let frame = frames[name as usize];
             let is_hidden = open.last().is_some_and(|&(_, outer, is_small)| is_small || outer == frame);
@@ -83,7 +108,7 @@ impl TrackReader<'_> {
                 continue;
             };
             let region = &mut regions[region];
-            if slab.has(span.begin_ps()) && plane.clip(span).is_some() {
+            if scene.slab.has(span.begin_ps()) && plane.clip(span).is_some() {
                 let level = open.len() as u16;
                 let item = Item {
                     span,
