@@ -16,8 +16,8 @@ use crate::xplane::{Line, Piece, Reader, Timespan};
 const WINDOWS_IN_SLAB: u64 = 4;
 /// Chunks that reach into several slabs are read for each. Slabs grow until that adds no more than this part.
 const MAX_READ_AGAIN: f64 = 0.25;
-/// The slabs that each thread works on before their results are merged.
-const SLABS_PER_THREAD: usize = 8;
+/// The slabs that each thread works on while the results of as many earlier ones are merged.
+const SLABS_PER_THREAD: usize = 4;
 
 /// Consecutive chunks of a line.
 struct Extent {
@@ -141,10 +141,16 @@ impl Survey<'_> {
             read(&Slab { span, survey: self, extents, shared: &shared })
         };
         let numbered: Vec<_> = extents.iter().enumerate().collect();
-        for batch in numbered.chunks(SLABS_PER_THREAD * rayon::current_num_threads()) {
-            for outcome in batch.par_iter().with_max_len(1).copied().map(slab).collect::<Vec<_>>() {
-                merge(outcome?);
-            }
+        let mut batches = numbered.chunks(SLABS_PER_THREAD * rayon::current_num_threads()).peekable();
+        let mut earlier: Vec<Result<T>> = Vec::new();
+        while batches.peek().is_some() || !earlier.is_empty() {
+            let batch = batches.next().unwrap_or_default();
+            let mut later = Vec::new();
+            rayon::in_place_scope(|scope| {
+                scope.spawn(|_| later = batch.par_iter().with_max_len(1).copied().map(slab).collect());
+                earlier.drain(..).try_for_each(|outcome| outcome.map(&mut merge))
+            })?;
+            earlier = later;
         }
         Ok(())
     }

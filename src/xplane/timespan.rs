@@ -91,6 +91,12 @@ impl PartialOrd for Timespan {
     fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
         Some(self.cmp(other))
     }
+
+    /// Sorting asks only this, and going through `cmp` takes twice as long.
+    #[inline]
+    fn lt(&self, other: &Self) -> bool {
+        self.begin_ps < other.begin_ps || (self.begin_ps == other.begin_ps && other.end_ps < self.end_ps)
+    }
 }
 
 /// Joins the spans that overlap or touch, and leaves them sorted.

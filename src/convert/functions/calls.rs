@@ -103,7 +103,8 @@ impl Fold for CallFold<'_> {
     fn read(&self, batch: &Batch) -> Result<Vec<CallEvent>> {
         let stats = &self.plane.stats;
         let mut events = Vec::new();
-        for row in batch.rows {
+        for row in batch.rows.iter().filter(|row| self.are_named[row.name()] | (row.may_be_notable & self.has_tf_calls))
+        {
             let mut what = self.by_name[row.name()];
             if row.may_be_notable && self.has_tf_calls && stats.has_any(batch.piece.stats_of(row), [TfFunctionCall])? {
                 let [mode, tracing_count] = stats.pick(batch.piece.stats_of(row), [TfFunctionCall, TracingCount])?;

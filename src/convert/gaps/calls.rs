@@ -111,8 +111,11 @@ impl<'s> CallSearch<'s> {
     }
 
     /// The idle time up to an instant.
-    #[inline]
+    #[inline(always)]
     fn time_before_ps(&self, at_ps: i64) -> u64 {
+        if let [(only, _)] = &self.parts[..] {
+            return only.idle_before_ps(at_ps.max(only.span.begin_ps()));
+        }
         let begun = &self.parts[..self.parts.partition_point(|(part, _)| part.span.begin_ps() <= at_ps)];
         begun.last().map_or(0, |(last, before_ps)| before_ps.saturating_add(last.idle_before_ps(at_ps)))
     }

@@ -106,7 +106,7 @@ impl GapPart<'_> {
     }
 
     /// Its idle time up to an instant that is no earlier than its start.
-    #[inline]
+    #[inline(always)]
     pub fn idle_before_ps(&self, at_ps: i64) -> u64 {
         let at_ps = at_ps.min(self.span.end_ps());
         let whole_ps = at_ps.abs_diff(self.span.begin_ps());

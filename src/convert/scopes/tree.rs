@@ -71,6 +71,10 @@ impl<T: Default> Tree<T> {
         side as usize
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.nodes.iter().all(|node| node.children.is_empty())
+    }
+
     /// The child with a name, which is made if it is missing.
     pub fn child(&mut self, parent: usize, name: &str) -> usize {
         if let Some(&known) = self.nodes[parent].children.get(name) {

@@ -105,7 +105,11 @@ impl SceneFold for StackFold {
 
 impl HostStacks {
     pub fn merge(&mut self, other: Self) {
-        self.0.merge(other.0, false, CallTime::add);
+        if self.0.is_empty() {
+            *self = other;
+        } else {
+            self.0.merge(other.0, false, CallTime::add);
+        }
     }
 
     /// With the stacks of the device ops, whose fusions are shared among their origins.
@@ -150,16 +154,20 @@ impl SlabCalls {
     }
 
     /// The node of a frame under another node, which is made if it is missing.
-    #[inline]
+    #[inline(always)]
     fn child(&mut self, parent: usize, frame: u32) -> usize {
-        let node = &mut self.last_nodes[frame as usize];
-        if self.nodes[*node].0 != parent {
-            *node = *self.children.entry((parent, frame)).or_insert_with(|| {
-                self.nodes.push((parent, frame, CallTime::default()));
-                self.nodes.len() - 1
-            });
-        }
-        *node
+        let node = self.last_nodes[frame as usize];
+        if self.nodes[node].0 == parent { node } else { self.look_up(parent, frame) }
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, parent: usize, frame: u32) -> usize {
+        let node = *self.children.entry((parent, frame)).or_insert_with(|| {
+            self.nodes.push((parent, frame, CallTime::default()));
+            self.nodes.len() - 1
+        });
+        self.last_nodes[frame as usize] = node;
+        node
     }
 
     /// `events` are in timeline order, each with its frame. `measure` gives the time of a span that counts here.

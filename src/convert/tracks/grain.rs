@@ -43,7 +43,7 @@ impl Region {
     }
 
     /// The items of a track come in timeline order.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, track: usize, item: Item) {
         let Strip { items, open } = &mut self.strips[track];
         let level = usize::from(item.level);

@@ -84,21 +84,25 @@ impl Plan {
         self.devices.len() + self.threads.len()
     }
 
-    pub(super) fn fine_regions(&self) -> &[Region] {
-        &self.regions[..self.regions.len() - usize::from(self.has_whole_run)]
-    }
-
-    /// The region that an event belongs to, if any.
+    /// Gives the region that each of some events in timeline order belongs to, if any.
     #[inline]
-    pub(super) fn region_of(&self, span: Timespan) -> Option<usize> {
-        let fine = self.fine_regions();
-        fine.iter().position(|region| region.span.overlaps(span)).or(self.has_whole_run.then_some(fine.len()))
+    pub(super) fn regions_in_order(&self) -> impl FnMut(Timespan) -> Option<usize> {
+        let fine = &self.regions[..self.regions.len() - usize::from(self.has_whole_run)];
+        let mut past = 0;
+        move |span| {
+            while fine.get(past).is_some_and(|region| region.span.end_ps() < span.begin_ps()) {
+                past += 1;
+            }
+            let mut begun = fine[past..].iter().take_while(|region| region.span.begin_ps() <= span.end_ps());
+            let place = begun.position(|region| region.span.overlaps(span)).map(|nth| past + nth);
+            place.or(self.has_whole_run.then_some(fine.len()))
+        }
     }
 
     /// Whether a gap is long enough for a label.
     pub fn has_label(&self, gap: Timespan) -> bool {
         let least_ps = |region: usize| (self.regions[region].span.duration_ps() / LABELLED_GAP_DIVISOR).max(1);
-        self.region_of(gap).is_some_and(|region| gap.duration_ps() >= least_ps(region))
+        self.regions_in_order()(gap).is_some_and(|region| gap.duration_ps() >= least_ps(region))
     }
 }
 

@@ -73,8 +73,9 @@ impl TrackFold<'_> {
         for (track, device) in plan.devices.iter().enumerate() {
             let time = survey.selected_time(process, Some(*device));
             let mut cursor = 0;
+            let mut region_of = plan.regions_in_order();
             for op in scene.ops_of(*device).iter().filter(|op| scene.slab.has(op.span.begin_ps())) {
-                let Some(region) = plan.region_of(op.span).filter(|_| time.has(op.span)) else { continue };
+                let Some(region) = region_of(op.span).filter(|_| time.has(op.span)) else { continue };
                 let level = if op.is_container { Activity::Idle } else { op.activity } as u16;
                 let launch = self.found.launch_of(op, &mut cursor);
                 let busy_ps = op.span.duration_ps();
@@ -98,15 +99,17 @@ impl TrackFold<'_> {
         let plane = &self.found.survey.timeline.planes[line.plane as usize];
         let frames = scene.setting.frames.on(line);
         let classes = scene.setting.classes.of_line(line);
+        let mut region_of = self.plan.regions_in_order();
         // The calls that are under way, each with its frame and whether it is too short to show what is within it.
         let mut open = Vec::<(Timespan, u32, bool)>::new();
         for &ThreadEvent { span, name, .. } in events.iter().filter(|event| event.kind != EventKind::Wrapper) {
             while open.pop_if(|(outer, ..)| !outer.includes(span)).is_some() {}
             let frame = frames[name as usize];
             let is_hidden = open.last().is_some_and(|&(_, outer, is_small)| is_small || outer == frame);
-            let Some(region) = self.plan.region_of(span).filter(|_| !is_hidden && open.len() < MOST_DEPTH) else {
+            if is_hidden || open.len() >= MOST_DEPTH {
                 continue;
-            };
+            }
+            let Some(region) = region_of(span) else { continue };
             let region = &mut regions[region];
             if scene.slab.has(span.begin_ps()) && plane.clip(span).is_some() {
                 let level = open.len() as u16;
