@@ -9,7 +9,7 @@ use super::tables::{finish, pack, unpack};
 use super::{Activity, Excerpt, OpEvent, Timeline};
 use crate::xplane::Timespan;
 
-/// The excerpts of all hosts that are being read take no more than this.
+/// Once the excerpts of all hosts that are being read take this much, no more are kept.
 const MOST_KEPT_BYTES: usize = 72 << 20;
 /// Those of a profile of more windows than this (1.3 GB) would not fit, and its steps need the memory.
 const MOST_WINDOWS: u64 = 5000;
@@ -31,7 +31,7 @@ pub(super) struct Picked<'p> {
     pub keeps_op_launches: bool,
 }
 
-/// The start of a chunk's excerpt, which says how many rows each of its tables has.
+/// The start of a chunk's excerpt, which says how many rows each of its tables has. A chunk has few events.
 #[derive(Clone, Copy)]
 struct Head {
     origin_ps: i64,

@@ -2,7 +2,7 @@
 
 use super::stat::Stats;
 use super::timespan::Timespan;
-use super::wire::{Damage, Message, varint, varint_in_word};
+use super::wire::{Damage, Message, varint_in_word, varint_past_word};
 
 /// An interval on a line, or the sum of several. It borrows its stats from the bytes being read.
 #[derive(Clone, Copy)]
@@ -110,10 +110,11 @@ fn read_in_order<const ANY_SIZE: bool>(
         if at >= length || head[at] != tag {
             return Some((0, at));
         }
-        if ANY_SIZE {
-            return varint(head, at + 1).map(|(value, end)| (value.cast_signed(), end));
-        }
-        let (value, size) = varint_in_word(u64::from_le_bytes(*head[at + 1..].first_chunk()?))?;
+        let word = u64::from_le_bytes(*head[at + 1..].first_chunk()?);
+        let (value, size) = match varint_in_word(word) {
+            None if ANY_SIZE => varint_past_word(word, head.get(at + 9..)?)?,
+            short => short?,
+        };
         Some((value.cast_signed(), at + 1 + size))
     };
     let (metadata_id, at) = match *head {

@@ -92,7 +92,7 @@ impl PartialOrd for Timespan {
         Some(self.cmp(other))
     }
 
-    /// Sorting asks only this, and going through `cmp` takes twice as long.
+    /// Sorting asks only this, and `cmp` works out more.
     #[inline]
     fn lt(&self, other: &Self) -> bool {
         self.begin_ps < other.begin_ps || (self.begin_ps == other.begin_ps && other.end_ps < self.end_ps)

@@ -39,6 +39,17 @@ pub(crate) fn varint_in_word(word: u64) -> Option<(u64, usize)> {
     Some((value, stops.trailing_zeros() as usize / 8 + 1))
 }
 
+/// The varint that fills a word and ends in the bytes after it, and its size.
+#[inline(always)]
+pub(crate) fn varint_past_word(word: u64, later: &[u8]) -> Option<(u64, usize)> {
+    let (low_bits, _) = varint_in_word(word & u64::MAX >> 1)?;
+    match *later {
+        [ninth @ ..0x80, ..] => Some((low_bits | u64::from(ninth) << 56, 9)),
+        [ninth, tenth @ ..2, ..] => Some((low_bits | u64::from(ninth & 0x7f) << 56 | u64::from(tenth) << 63, 10)),
+        _ => None,
+    }
+}
+
 /// Reads the varint at `at`, and returns it with the position after it.
 #[inline(always)]
 pub(crate) fn varint(bytes: &[u8], at: usize) -> Option<(u64, usize)> {

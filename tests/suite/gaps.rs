@@ -259,6 +259,22 @@ fn a_module_has_its_runs_and_a_product_its_sizes() {
     assert_eq!(named["rows"][0]["shape"], "bf16[8]");
 }
 
+#[test]
+fn a_wrapper_is_a_call_and_no_cause_and_a_cpu_op_beside_a_gpu_is_a_cause_and_no_call() {
+    let mut profile = SpaceBuilder::new();
+    for start_ps in [0, 1000] {
+        profile.gpu(0).line(1, "Stream").event("gemm", start_ps, 100);
+    }
+    profile.host().line(1, "main").event("ThunkExecutor::Execute", 100, 900);
+    profile.host().line(1, "main").event("sort.1", 100, 800).stat(HloOp, "sort.1").stat(HloModule, "jit_f");
+    let questions = Questions { gaps: true, stacks: true, ..Questions::default() };
+    let run = run_of(&[&profile], Selection::default());
+    let all = explain(&run, &StepOptions::default(), questions, Peaks::default()).unwrap();
+    assert_eq!(Vec::from_iter(all.gaps.iter().map(|gap| (gap.name(), gap.total_ps))), [("sort.1".into(), 900)]);
+    let calls = all.stacks.iter().filter(|call| call.side == Side::Host);
+    assert_eq!(Vec::from_iter(calls.map(|call| (&*call.name, call.sums.self_ps))), [("ThunkExecutor::Execute", 900)]);
+}
+
 proptest! {
     #![proptest_config(seeded(128))]
 

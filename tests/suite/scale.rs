@@ -1,7 +1,7 @@
 //! Small files whose counts multiply. Each would take gigabytes if anything were kept for every pair.
 
-use xprof::convert::Activity;
 use xprof::convert::steps::{StepDetail, StepOptions, StepReport, step_events};
+use xprof::convert::{Activity, Peaks, Questions, Reason, explain};
 use xprof::run::Run;
 use xprof::xplane::SpaceBuilder;
 use xprof::xplane::StatType::*;
@@ -31,6 +31,23 @@ fn many_devices_with_a_step_each() {
     let report = report_of(&profile);
     assert_eq!([report.devices.len(), report.kinds[0].steps, stretches(&report) / 2], [DEVICES as usize; 3]);
     assert_eq!(report.kinds[0].time.of(Activity::DeviceCompute), 50 * u64::from(DEVICES));
+}
+
+#[test]
+fn many_devices_that_each_wait_for_all_others() {
+    const DEVICES: u32 = 20_000;
+    let mut profile = SpaceBuilder::new();
+    for turn in 0..2 * DEVICES {
+        profile.gpu(turn % DEVICES).line(1, "Stream").event("gemm", 100 * i64::from(turn), 70);
+    }
+    let run = Run::from_sources([profile.to_bytes().into()]).unwrap();
+    let questions = Questions { gaps: true, ..Questions::default() };
+    let gaps = explain(&run, &StepOptions::default(), questions, Peaks::default()).unwrap().gaps;
+    let devices = u128::from(DEVICES);
+    assert_eq!(
+        Vec::from_iter(gaps.iter().map(|gap| (gap.reason, gap.total_ps))),
+        [(Reason::Peer, devices * 70 * (devices - 1)), (Reason::Host, devices * 30 * devices)]
+    );
 }
 
 #[test]

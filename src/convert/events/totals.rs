@@ -1,4 +1,4 @@
-//! The time of each event name without its percentiles, which takes a tenth as long and can share a scan.
+//! The time of each event name without its percentiles, which is quicker and can share a scan.
 
 use anyhow::Result;
 
