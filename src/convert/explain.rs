@@ -133,7 +133,7 @@ fn read_host(host: &Host, options: &StepOptions, questions: Questions, peaks: Pe
         FoundSteps::with(&survey, process, questions.gaps, questions.module_runs, |found| {
             let gap_use = GapUse { has_totals: true, ..GapUse::default() };
             let gaps = questions.gaps.then(|| GapFold::new(found, gap_use)).flatten();
-            let stacks = questions.stacks.then_some(StackFold);
+            let stacks = questions.stacks.then(|| StackFold::new(found)).flatten();
             let collectives = questions.collectives.then(|| CollectiveFold::new(found)).flatten();
             let delays = questions.launch_delays.then(|| DelayFold::new(found)).flatten();
             let ((gaps, stacks), (collectives, delays)) = found.sweep(((gaps, stacks), (collectives, delays)))?;

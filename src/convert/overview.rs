@@ -66,7 +66,7 @@ pub fn overview(run: &Run, options: &StepOptions) -> Result<Overview> {
         let gaps = GapFold::new(found, GapUse { has_findings: true, has_totals: true, is_listed: Some(&has_label) });
         let tracks = plan.as_ref().map(|plan| TrackFold { found, plan });
         let ((mut gaps, tracks), (stacks, collectives)) =
-            sweep.share(found, ((gaps, tracks), (StackFold, CollectiveFold::new(found))))?;
+            sweep.share(found, ((gaps, tracks), (StackFold::new(found), CollectiveFold::new(found))))?;
         let timelines = Vec::from_iter(plan.is_some().then(|| tracks.with_gaps(&mut gaps)));
         Ok((gaps, Sums { stacks, collectives, timelines, is_slice: host.space.slice.is_some() }))
     };

@@ -39,7 +39,7 @@ pub(crate) enum EventKind {
     Call,
     /// It belongs in a tree of calls, and is the cause of nothing.
     Wrapper,
-    /// An op of XLA:CPU beside accelerators. It is the host's work, and no call.
+    /// An op of XLA:CPU beside accelerators, or a sign of one that the user gave a class. It is work, and no call.
     Instruction,
 }
 
@@ -104,7 +104,11 @@ impl Excerpter {
         if is_host && hints.keep == Keep::Calls {
             for (name, kind) in kinds.iter_mut().enumerate() {
                 let is_pool_sign = has_ops && plane.sites().is_pool_sign(name);
-                *kind = kind.or((!is_pool_sign).then_some(EventKind::Wrapper));
+                *kind = if is_pool_sign {
+                    kind.and(Some(EventKind::Instruction))
+                } else {
+                    kind.or(Some(EventKind::Wrapper))
+                };
             }
         }
         let enqueues = || plane.events.map(|metadata| metadata.name_bytes == ENQUEUE_PROGRAM.as_bytes());

@@ -2,7 +2,7 @@
 
 use super::{Scene, Setting};
 
-/// The parts of a [`Scene`] that an analysis looks at. The others are empty.
+/// The parts of a [`Scene`] that an analysis looks at. Those that no analysis of the sweep wants are empty.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Wants {
     /// Also the barriers, and the collectives in the background.

@@ -275,6 +275,32 @@ fn a_wrapper_is_a_call_and_no_cause_and_a_cpu_op_beside_a_gpu_is_a_cause_and_no_
     assert_eq!(Vec::from_iter(calls.map(|call| (&*call.name, call.sums.self_ps))), [("ThunkExecutor::Execute", 900)]);
 }
 
+#[test]
+fn an_op_on_the_cpu_is_no_launch_although_the_executor_is_around_it() {
+    let mut profile = SpaceBuilder::new();
+    for start_ps in [0, 1000] {
+        profile.gpu(0).line(1, "Stream").event("gemm", start_ps, 100);
+    }
+    profile.host().line(1, "worker").event("ExecutorState::Process", 100, 900);
+    profile.host().line(1, "worker").event("unique:Unique", 110, 880);
+    profile.host().line(2, "main").event("Wait", 120, 880);
+    let questions = Questions { gaps: true, ..Questions::default() };
+    let run = run_of(&[&profile], Selection::default());
+    let gaps = explain(&run, &StepOptions::default(), questions, Peaks::default()).unwrap().gaps;
+    assert_eq!(Vec::from_iter(gaps.iter().map(|gap| (gap.class.name(), gap.total_ps))), [("host_compute", 900)]);
+}
+
+#[test]
+fn work_in_a_tpus_background_hides_no_collective() {
+    let mut profile = SpaceBuilder::new();
+    profile.tpu(0).line(1, "XLA Ops").event("%all-reduce.1 = f32[8] all-reduce(f32[8] %p)", 0, 1000);
+    profile.tpu(0).line(2, "Async XLA Ops").event("%slice-start.1 = f32[4] slice-start(f32[8] %p)", 0, 600);
+    let questions = Questions { collectives: true, ..Questions::default() };
+    let run = run_of(&[&profile], Selection::default());
+    let rows = explain(&run, &StepOptions::default(), questions, Peaks::default()).unwrap().collectives;
+    assert_eq!(Vec::from_iter(rows.iter().map(|row| row.exposed_ps)), [1000]);
+}
+
 proptest! {
     #![proptest_config(seeded(128))]
 

@@ -32,7 +32,7 @@ impl Blame {
     }
 }
 
-/// The time of each stack of some threads within the stretches of one gap.
+/// The time of each stack of some threads within the idle time of one gap.
 #[derive(Default)]
 pub(super) struct Evidence {
     pub idle_ps: u64,
@@ -57,7 +57,7 @@ impl Evidence {
         search.find(thread, frames, least_ps as u64, &mut self.nodes);
     }
 
-    /// Adds later stretches of the same gap.
+    /// Adds a later part of the same gap.
     pub fn extend(&mut self, later: &Self) {
         self.idle_ps = self.idle_ps.saturating_add(later.idle_ps);
         self.start_ps = self.start_ps.or(later.start_ps);

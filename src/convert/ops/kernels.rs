@@ -128,6 +128,9 @@ impl KernelSums {
         let mut all = Self::default();
         for (plane, ops) in timeline.planes.iter().zip(planes).filter(|(plane, _)| plane.kind == PlaneKind::Gpu) {
             all.notes.extend(ops.skipped_aggregates.then_some(Note::AggregatesOutsideWindow));
+            if ops.tallies.is_empty() {
+                continue;
+            }
             plane.with_sites(|sites| {
                 for (site, tally) in sites.iter().zip(&ops.tallies).filter(|(_, tally)| tally.events > 0) {
                     all.add(site, *tally);

@@ -4,6 +4,7 @@ use foldhash::HashMap;
 
 use super::ops::{OpStats, OpTime};
 use super::scopes::{Branch, MAX_DEPTH, Tree, divided};
+use super::steps::FoundSteps;
 use crate::timeline::{EventKind, Frames, Op, Scene, SceneFold, Setting, Side, WantedThreads, Wants, file_name};
 use crate::xplane::Timespan;
 
@@ -39,7 +40,19 @@ pub(super) struct SlabCalls {
 }
 
 /// Builds the call tree of a process's threads. The survey must keep all calls.
-pub(super) struct StackFold;
+pub(super) struct StackFold {
+    /// The selected planes of threads.
+    planes: Vec<usize>,
+}
+
+impl StackFold {
+    /// Nothing, if none of its threads is selected.
+    pub fn new(FoundSteps { survey, process, .. }: &FoundSteps) -> Option<Self> {
+        let is_selected = |&plane: &usize| survey.timeline.host.wants_device(&survey.timeline.planes[plane].plane.name);
+        let planes: Vec<usize> = process.threads.iter().copied().filter(is_selected).collect();
+        (!planes.is_empty()).then_some(Self { planes })
+    }
+}
 
 impl SceneFold for StackFold {
     type Part = SlabCalls;
@@ -60,7 +73,7 @@ impl SceneFold for StackFold {
         let mut calls = SlabCalls::new(frames);
         for (&line, events) in &scene.threads {
             let plane = &survey.timeline.planes[line.plane as usize];
-            if !survey.timeline.host.wants_device(&plane.plane.name) {
+            if !self.planes.contains(&plane.index) {
                 continue;
             }
             let numbers = frames.on(line);
