@@ -129,14 +129,19 @@ fn counts_below(numbers: impl Iterator<Item = u64>, limits: impl Iterator<Item =
 }
 
 impl Kept {
-    pub fn is_worth_trying(timeline: &Timeline) -> bool {
+    /// How much may be kept while a host is read. A longer profile gets less, down to half, since it has more steps.
+    pub fn room_bytes(timeline: &Timeline) -> usize {
         let source = timeline.host.space.source();
-        source.size_bytes() / source.window_bytes as u64 <= MOST_WINDOWS
+        let windows = source.size_bytes() / source.window_bytes as u64;
+        if windows > MOST_WINDOWS {
+            return 0;
+        }
+        MOST_KEPT_BYTES - MOST_KEPT_BYTES / 2 / MOST_WINDOWS as usize * windows as usize
     }
 
     /// Whether more can be kept, so that packing it is worth the time.
-    pub fn has_room() -> bool {
-        KEPT_BYTES.load(Relaxed) < MOST_KEPT_BYTES
+    pub fn fits_in(room_bytes: usize) -> bool {
+        KEPT_BYTES.load(Relaxed) < room_bytes
     }
 
     pub fn new(mut bytes: Vec<u8>) -> Self {

@@ -46,7 +46,7 @@ pub(crate) struct SurveyFold<'t> {
     threads: Option<ThreadReader<'t>>,
     has_ops: bool,
     excerpter: Arc<Excerpter>,
-    keeps_excerpts: bool,
+    excerpt_room_bytes: usize,
     recorded: RwLock<Recorded>,
     groups: Option<GroupFold<'t>>,
     sampler: Sampler,
@@ -105,7 +105,7 @@ impl<'t> SurveyFold<'t> {
             threads: is_host.then(|| ThreadReader::new(plane, hints.marker, sampler, has_ops)),
             has_ops,
             excerpter: excerpter.into(),
-            keeps_excerpts: hints.keep != Keep::Nothing && Kept::is_worth_trying(timeline),
+            excerpt_room_bytes: if hints.keep == Keep::Nothing { 0 } else { Kept::room_bytes(timeline) },
             recorded: if is_host { Recorded::default() } else { Recorded::read(plane)? }.into(),
             groups: has_groups.then_some(GroupFold { plane, clock: Clock::default(), owner_of: |op, _, _| op.group }),
             sampler,
@@ -137,7 +137,7 @@ impl<'t> Fold for SurveyFold<'t> {
     }
 
     fn read(&self, batch: &Batch) -> Result<SurveyPart<'t>> {
-        let excerpter = (self.keeps_excerpts && Kept::has_room()).then_some(&*self.excerpter);
+        let excerpter = Kept::fits_in(self.excerpt_room_bytes).then_some(&*self.excerpter);
         let is_in_background =
             self.has_ops && !self.plane.holds_ops(batch.piece.line) && self.plane.has_timed_ops(batch.piece.line);
         let background_ops = (is_in_background && excerpter.is_some())
