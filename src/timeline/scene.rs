@@ -55,11 +55,12 @@ impl<'s> Setting<'s> {
 
     /// Runs an analysis whose wants it was made for.
     pub fn sweep<F: SceneFold>(&self, fold: F) -> Result<F::Outcome> {
-        let mut planes = Vec::new();
-        planes.extend(self.process.threads.iter().filter(|_| self.wants.has_threads()));
-        planes.extend(self.map.planes.iter().filter(|_| self.wants.ops));
-        planes.sort_unstable();
-        planes.dedup();
+        let planes = match (self.wants.has_threads(), self.wants.ops) {
+            (true, true) => self.map.with_threads(self.process),
+            (true, false) => self.process.threads.clone(),
+            (false, true) => self.map.planes.clone(),
+            (false, false) => Vec::new(),
+        };
         let mut sums = fold.start(self);
         let read = |slab: &Slab| Ok(fold.read(&self.scene(slab, |_, _, _| {})?));
         self.survey.sweep(&planes, |_, _| true, read, |part| fold.merge(&mut sums, part))?;

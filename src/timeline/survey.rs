@@ -265,6 +265,12 @@ impl<'t> Survey<'t> {
         self.planes[plane].extent().map(|recorded| self.planes[plane].clock.reach(recorded))
     }
 
+    /// The places of a process's selected devices, in order.
+    pub fn selected_devices(&self, process: &Process) -> Vec<usize> {
+        let is_selected = |&device: &usize| self.timeline.host.wants_device(process.devices[device].id.name());
+        (0..process.devices.len()).filter(is_selected).collect()
+    }
+
     /// The selected time of a device, or else of a process's threads.
     pub fn selected_time(&self, process: &Process, device: Option<usize>) -> SelectedTime<'_> {
         let device = device.map(|place| &process.devices[place]);

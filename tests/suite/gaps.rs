@@ -259,12 +259,18 @@ fn a_module_has_its_runs_and_a_product_its_sizes() {
     assert_eq!(named["rows"][0]["shape"], "bf16[8]");
 }
 
-#[test]
-fn a_wrapper_is_a_call_and_no_cause_and_a_cpu_op_beside_a_gpu_is_a_cause_and_no_call() {
+/// It is idle from 100 ps to 1000.
+fn gpu_with_one_gap() -> SpaceBuilder {
     let mut profile = SpaceBuilder::new();
     for start_ps in [0, 1000] {
         profile.gpu(0).line(1, "Stream").event("gemm", start_ps, 100);
     }
+    profile
+}
+
+#[test]
+fn a_wrapper_is_a_call_and_no_cause_and_a_cpu_op_beside_a_gpu_is_a_cause_and_no_call() {
+    let mut profile = gpu_with_one_gap();
     profile.host().line(1, "main").event("ThunkExecutor::Execute", 100, 900);
     profile.host().line(1, "main").event("sort.1", 100, 800).stat(HloOp, "sort.1").stat(HloModule, "jit_f");
     let questions = Questions { gaps: true, stacks: true, ..Questions::default() };
@@ -277,10 +283,7 @@ fn a_wrapper_is_a_call_and_no_cause_and_a_cpu_op_beside_a_gpu_is_a_cause_and_no_
 
 #[test]
 fn an_op_on_the_cpu_is_no_launch_although_the_executor_is_around_it() {
-    let mut profile = SpaceBuilder::new();
-    for start_ps in [0, 1000] {
-        profile.gpu(0).line(1, "Stream").event("gemm", start_ps, 100);
-    }
+    let mut profile = gpu_with_one_gap();
     profile.host().line(1, "worker").event("ExecutorState::Process", 100, 900);
     profile.host().line(1, "worker").event("unique:Unique", 110, 880);
     profile.host().line(2, "main").event("Wait", 120, 880);

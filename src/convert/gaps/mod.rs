@@ -124,7 +124,6 @@ impl<'f> GapFold<'f> {
     /// Nothing, if there is no device to look at.
     pub fn new(found: &'f FoundSteps<'f>, wanted: GapUse<'f>) -> Option<Self> {
         let FoundSteps { survey, process, .. } = *found;
-        let is_selected = |&device: &usize| survey.timeline.host.wants_device(process.devices[device].id.name());
         let stands_in = wanted.has_findings && process.devices.is_empty() && !process.threads.is_empty();
         let warm_up_end_ps = found.warm_up_end_ps();
         let mut reaches = HashMap::default();
@@ -138,7 +137,7 @@ impl<'f> GapFold<'f> {
         let reader = GapReader {
             process,
             runs: found.runs,
-            lanes: (0..process.devices.len()).filter(is_selected).chain(stands_in.then_some(0)).map(lane).collect(),
+            lanes: survey.selected_devices(process).into_iter().chain(stands_in.then_some(0)).map(lane).collect(),
             least_gap_ps: if wanted.has_totals { 1 } else { LEAST_NOTABLE_GAP_PS },
             has_launches: process.threads.iter().any(|&plane| survey.planes[plane].threads.has_launches),
             is_listed: wanted.is_listed,

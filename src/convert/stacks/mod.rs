@@ -80,16 +80,16 @@ impl SceneFold for StackFold {
             let own = events.iter().filter(|event| event.kind != EventKind::Instruction);
             let own = own.map(|event| (event.span, numbers[event.name as usize]));
             let until_stop = frames.until_stop(line);
-            let here = |span: Timespan| {
-                Timespan::between(span.begin_ps().max(slab.span.begin_ps()), span.end_ps().min(slab.span.end_ps()))
-            };
+            let here = |span: Timespan| span.intersection(slab.span);
             // Asking the window about each call would take most of the time, and few slabs are at one of its edges.
             if plane.window.as_ref().is_none_or(|window| window.surrounds(slab.span)) {
                 let is_begun_here = |span: Timespan| slab.has(span.begin_ps());
-                calls.add_line(own, until_stop, is_begun_here, |span| here(span).duration_ps());
+                calls.add_line(own, until_stop, is_begun_here, |span| here(span).map_or(0, Timespan::duration_ps));
             } else {
                 let is_begun_here = |span: Timespan| plane.clip(span).is_some_and(|inside| slab.has(inside.begin_ps()));
-                calls.add_line(own, until_stop, is_begun_here, |span| plane.selected_ps(here(span)));
+                calls.add_line(own, until_stop, is_begun_here, |span| {
+                    here(span).map_or(0, |here| plane.selected_ps(here))
+                });
             }
         }
         calls

@@ -72,9 +72,7 @@ pub(super) fn measure<F: SceneFold>(
     detail: StepDetail,
     rider: F,
 ) -> Result<(Measured, F::Outcome)> {
-    let host = survey.timeline.host;
-    let selected: Vec<usize> =
-        (0..process.devices.len()).filter(|&device| host.wants_device(process.devices[device].id.name())).collect();
+    let selected = survey.selected_devices(process);
     let lanes = Lane::all(schedule, &selected);
     let categories = Categories::new(survey, process);
     let wants = rider.wants().and(Wants { classes: true, ..Wants::default() });

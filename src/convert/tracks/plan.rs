@@ -56,9 +56,7 @@ impl Plan {
     /// The threads that drive the steps come first, and then those with the most events.
     fn of_lanes(found: &FoundSteps) -> Self {
         let FoundSteps { survey, process, .. } = *found;
-        let host = survey.timeline.host;
-        let is_selected = |&device: &usize| host.wants_device(process.devices[device].id.name());
-        let mut devices: Vec<usize> = (0..process.devices.len()).filter(is_selected).collect();
+        let mut devices = survey.selected_devices(process);
         let classes = found.host_classes();
         let mut threads = Vec::new();
         for &plane in &process.threads {
